@@ -1,0 +1,1 @@
+"""Attacks, checks and the verdict on a dataset."""

@@ -1,0 +1,167 @@
+"""Audit datasets: leaks from the candidates, unsound puzzles, and leaks between splits."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.auditing import split_leaks
+from ravengen.auditing.attacks import Attacks
+from ravengen.auditing.findings import Audit, DatasetAudit, Example, Fault
+from ravengen.auditing.scan import Scan, scan
+from ravengen.auditing.verdict import judge
+from ravengen.dataset import Dataset, Generated
+from ravengen.errors import RavenError
+from ravengen.formats import DatasetLike, NoDatasetError, open_dataset
+from ravengen.formats.tree import is_clutter
+from ravengen.grammar import SPLITS
+from ravengen.recipe import VARIANTS, Recipe
+from ravengen.workers import Workers, available_cores
+
+_EXAMPLES = 10
+
+
+def datasets_in(folder: Path) -> tuple[list[Dataset], list[Path]]:
+    """The datasets that lie directly in a folder, and the other entries."""
+    found, others = [], []
+    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
+        if not is_clutter(path.name):
+            try:
+                found.append(open_dataset(path))
+            except NoDatasetError:
+                others.append(path)
+    return found, others
+
+
+def fresh_samples() -> list[Dataset]:
+    return [Generated(Recipe(variant, num_samples=1000)) for variant in VARIANTS]
+
+
+def audit(
+    *sources: DatasetLike,
+    report: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Audit:
+    """Audit each dataset, and each one's `test` against the others' `train`."""
+    if not sources:
+        raise RavenError("name a dataset to audit")
+    datasets = [open_dataset(source) for source in sources]
+    pool = Workers(workers)
+    scans, measured = [], []
+    for dataset in datasets:
+        scanned = scan(dataset, pool, progress)
+        attacks = Attacks(scanned, dataset.configurations, len(datasets))
+        measured.append(
+            (attacks, attacks.learned_credits(workers or available_cores()), attacks.by_attribute())
+        )
+        # The learners' tables are most of a scan's memory.
+        attacks.scan = replace(scanned, table=np.empty(0), kinds=np.empty(0))
+        scans.append(attacks.scan)
+
+    results = []
+    for dataset, scanned, (attacks, credits, by_attribute) in zip(
+        datasets, scans, measured, strict=True
+    ):
+        known = bool(scanned.has_attributes.any())
+        found = {
+            **({"majority_vote": attacks.measure(scanned.majority_vote)} if known else {}),
+            "nearest_pixels": attacks.measure(scanned.nearest_pixels),
+            "answer_position": attacks.answer_position(),
+            "learned": attacks.learned(credits),
+        }
+        shortcuts = {
+            name: replace(attacks.measure(getattr(scanned, name)), leaks_in=[])
+            for name in ("unordered_context", "last_row_only")
+            if known
+        }
+        others = [pair for pair in zip(datasets, scans, strict=True) if pair[1] is not scanned]
+        faults = _faults(dataset, scanned, others)
+        titles = {
+            configuration.name: configuration.title for configuration in dataset.configurations
+        }
+        verdict, summary = judge(found, by_attribute, faults, round(attacks.weight.sum()), titles)
+        right = np.flatnonzero(credits == 1)
+        guessed = right[np.unique(scanned.config[right], return_index=True)[1]]
+        results.append(
+            DatasetAudit(
+                path=dataset.name,
+                variant=dataset.variant,
+                count=len(dataset),
+                verdict=verdict,
+                summary=summary,
+                candidate_only_accuracy=max(attack.overall.accuracy for attack in found.values()),
+                attacks=found,
+                by_attribute=by_attribute,
+                faults=faults,
+                shortcuts=shortcuts,
+                guessed=_fault(dataset, scanned, guessed).examples,
+                not_checked=_not_checked(dataset, scanned),
+            )
+        )
+    result = Audit(results)
+    if report is not None:
+        from ravengen.auditing.report import write_report  # noqa: PLC0415 (slow to import)
+
+        write_report(result, datasets, Path(report))
+    return result
+
+
+def _id(dataset: Dataset, scanned: Scan, row: int) -> str:
+    return f"{dataset.configurations[scanned.config[row]].name}-{scanned.index[row]}"
+
+
+def _fault(dataset: Dataset, scanned: Scan, rows: Array, details: Sequence[str] = ()) -> Fault:
+    examples = [
+        Example(row, _id(dataset, scanned, row), details[i] if details else "")
+        for i, row in enumerate(rows[:_EXAMPLES].tolist())
+    ]
+    return Fault(len(rows), examples)
+
+
+def _faults(
+    dataset: Dataset, scanned: Scan, others: list[tuple[Dataset, Scan]]
+) -> dict[str, Fault]:
+    checks = ["wrong_label", "several_answers"] if scanned.has_attributes.any() else []
+    checks += ["same_pixels"]
+    checks += ["held_out_rule"] if dataset.recipe and dataset.recipe.constraints.holdout else []
+    faults = {
+        name: _fault(dataset, scanned, np.flatnonzero(getattr(scanned, name))) for name in checks
+    }
+
+    pairs = split_leaks.across_splits(scanned)
+    details = [
+        f"in {SPLITS[scanned.split[row]]}, which is {_id(dataset, scanned, like)} in {SPLITS[scanned.split[like]]}"
+        for row, like in pairs.T[:_EXAMPLES]
+    ]
+    faults["split_leak"] = _fault(dataset, scanned, pairs[0], details)
+
+    if others:
+        seen: dict[int, str] = {}
+        for other, theirs in others:
+            for row, like in split_leaks.tested_after_training(scanned, theirs).T.tolist():
+                seen.setdefault(
+                    row,
+                    f"in test, which is {_id(other, theirs, like)} in the train of {other.name}",
+                )
+        faults["seen_in_training"] = _fault(
+            dataset, scanned, np.array(list(seen)), list(seen.values())
+        )
+    return faults
+
+
+def _not_checked(dataset: Dataset, scanned: Scan) -> list[str]:
+    notes = list(dataset.provenance.notes)
+    if bare := np.count_nonzero(~scanned.has_attributes):
+        notes.append(
+            f"{bare:,} of {len(dataset):,} puzzles have no XML. On them the attacks work from pixels, and "
+            "wrong labels, several valid answers, the majority vote and the context shortcuts could not be checked."
+        )
+    if not scanned.learned.all():
+        notes.append(
+            f"The learned attacker used a sample of {np.count_nonzero(scanned.learned):,} puzzles."
+        )
+    return notes

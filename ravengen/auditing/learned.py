@@ -1,0 +1,85 @@
+"""Attackers that learn from some folds and are scored on the others."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.errors import RavenError
+from ravengen.stream import mix
+
+FOLDS = 4
+_ROUNDS = 80
+_SETTINGS = {
+    "learning_rate": 0.15,
+    "feature_fraction": 0.5,
+    "max_bin": 63,
+    "bin_construct_sample_cnt": 20_000,
+    "lambda_l2": 10,
+    "min_data_in_leaf": 40,
+    # One thread per fold gives the same trees on any machine.
+    "num_threads": 1,
+    "force_row_wise": True,
+    "verbose": -1,
+}
+
+
+def folds_of(family: Array) -> Array:
+    """Puzzles with the same candidates, such as twins, always share a fold."""
+    return (mix(family.copy()) % np.uint64(FOLDS)).astype(np.int8)
+
+
+def _softmax_loss(scores: Array, data: Any) -> tuple[Array, Array]:
+    """Gradient and curvature of picking one candidate out of eight."""
+    odds = np.exp(scores.astype(np.float32).reshape(-1, 8).clip(-30, 30))
+    chance = (odds / (odds @ np.ones((8, 1), np.float32))).reshape(-1)
+    return chance - data.get_label(), chance * (1 - chance)
+
+
+def tree_scores(table: Array, target: Array, fold: Array, threads: int) -> Array:
+    """Gradient-boosted trees on (puzzles, 8, features)."""
+    try:
+        import lightgbm  # noqa: PLC0415 (slow to import)
+    except OSError as error:
+        raise RavenError(
+            f"the audit's learner needs OpenMP ({error}). "
+            "Install it with: apt install libgomp1, or on macOS: brew install libomp"
+        ) from error
+    scores = np.zeros((len(target), 8))
+    is_answer = np.arange(8) == target[:, None]
+    settings = {
+        **_SETTINGS,
+        "objective": _softmax_loss,
+        "num_leaves": 31 if len(target) > 20_000 else 15,
+    }
+
+    def rows(puzzles: Array) -> Array:
+        return table[puzzles].reshape(-1, table.shape[2]).astype(np.float32)
+
+    def score_fold(number: int) -> None:
+        held = fold == number
+        if held.any() and np.count_nonzero(~held) >= 40:
+            labels = is_answer[~held].reshape(-1)
+            data = lightgbm.Dataset(rows(~held), labels, params={"feature_pre_filter": False})
+            scores[held] = np.reshape(
+                lightgbm.train(settings, data, _ROUNDS).predict(rows(held), num_threads=1), (-1, 8)
+            )
+
+    with ThreadPoolExecutor(min(threads, FOLDS)) as pool:
+        list(pool.map(score_fold, range(FOLDS)))
+    return scores
+
+
+def lookup_scores(kinds: Array, target: Array, fold: Array) -> Array:
+    """How often candidates of the same kind, a small whole number, were the answer elsewhere."""
+    is_answer = np.arange(8) == target[:, None]
+    cell = (kinds.astype(np.int64) * FOLDS + fold[:, None]).reshape(-1)
+    length = (int(kinds.max()) + 1) * FOLDS
+    seen, right = (
+        np.bincount(cell, w, length).reshape(-1, FOLDS) for w in (None, is_answer.reshape(-1))
+    )
+    rate = (right.sum(axis=1, keepdims=True) - right + 1) / (
+        seen.sum(axis=1, keepdims=True) - seen + 8
+    )
+    return rate.reshape(-1)[cell].reshape(-1, 8)

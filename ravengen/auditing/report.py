@@ -1,0 +1,63 @@
+"""An audit as one offline HTML page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ravengen.auditing.findings import TITLES, Audit, DatasetAudit
+from ravengen.charts import bar_chart
+from ravengen.dataset import Dataset
+from ravengen.pages import render_page
+from ravengen.rendering.png import encode_png
+from ravengen.rendering.sheet import raster_sheet
+from ravengen.staging import write_file
+from ravengen.version import __version__
+
+
+def write_report(audit: Audit, datasets: Sequence[Dataset], out: Path) -> None:
+    comparison: dict[str, dict[str, Any]] = {}
+    for found in audit.datasets:
+        for name, attack in found.attacks.items():
+            comparison.setdefault(TITLES[name], {})[found.path[-28:]] = attack.overall
+    page = render_page(
+        "ravengen",
+        "audit.html",
+        version=__version__,
+        titles=TITLES,
+        comparison=bar_chart(comparison) if len(datasets) > 1 else None,
+        sections=[_section(*pair) for pair in zip(audit.datasets, datasets, strict=True)],
+    )
+    write_file(out, page)
+
+
+def _section(found: DatasetAudit, dataset: Dataset) -> dict[str, Any]:
+    present = found.attacks["nearest_pixels"].per_configuration
+    titles = {c.name: c.title for c in dataset.configurations if c.name in present}
+    series = {
+        TITLES[name]: {"Overall": attack.overall}
+        | {titles[c]: e for c, e in attack.per_configuration.items()}
+        for name, attack in found.attacks.items()
+    }
+    shown = [
+        (example.row, f"{TITLES[name]}: {example.id} {example.detail}".strip())
+        for name, fault in found.faults.items()
+        for example in fault.examples[:1]
+    ]
+    if found.attacks["learned"].leaks_in:
+        shown += [(e.row, f"Guessed from the candidates alone: {e.id}") for e in found.guessed[:3]]
+    shown = shown or [
+        (row, dataset[row].ids[0]) for row in sorted({0, len(dataset) // 3, len(dataset) - 1})
+    ]
+    examples = [
+        (
+            f"{caption}. The stored answer is framed.",
+            encode_png(raster_sheet(dataset.images(row)[0], int(dataset[row].target[0]))),
+        )
+        for row, caption in shown
+    ]
+    return {
+        "found": found,
+        "configurations": titles,
+        "chart": bar_chart(series),
+        "examples": examples,
+    }

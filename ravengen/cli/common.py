@@ -1,0 +1,79 @@
+"""What every command shares: how failures end, and how results are printed."""
+
+import json
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ravengen.errors import RavenError
+
+PATH = click.Path(path_type=Path, readable=False)
+SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+workers_option = click.option(
+    "--workers", type=int, metavar="N", help="Processes to use.  [default: all cores]"
+)
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+
+
+class BadInput(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Ends a refusal with its message and status 2, and cleans up after Ctrl-C or SIGTERM."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise
+            except (RavenError, OSError) as error:
+                raise BadInput(str(error)) from None
+            except MemoryError:
+                raise BadInput("out of memory; ask for fewer puzzles") from None
+            except KeyboardInterrupt:
+                say("Interrupted.")
+                ctx.exit(130)
+
+
+def say(message: str) -> None:
+    """Messages go to stderr, so that stdout holds only results."""
+    click.echo(message, err=True)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        (
+            indent + "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        ).rstrip()
+        for row in rows
+    )
+
+
+def pairs(texts: Sequence[str], form: str) -> list[tuple[str, str]]:
+    """Split each NAME=VALUE."""
+    for text in texts:
+        if not all(text.partition("=")):
+            raise RavenError(f"expected {form}, not {text!r}")
+    return [(name.strip(), value.strip()) for name, _, value in (t.partition("=") for t in texts)]

@@ -1,0 +1,102 @@
+"""`ravengen info`, `verify`, `show` and `export`."""
+
+from pathlib import Path
+
+import click
+
+import ravengen
+from ravengen.cli.common import PATH, json_option, print_json, table, workers_option
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@json_option
+def info(path: Path, as_json: bool) -> None:
+    """Say what a dataset holds, and how to remake it."""
+    facts = ravengen.info(path)
+    if as_json:
+        print_json(facts)
+        return
+    vote = facts["majority_vote_accuracy"]
+    versions = {name: facts[f"{name}_version"] for name in ("generator", "format", "ravengen")}
+    lines = {
+        "Variant": facts["variant"] or "not recorded",
+        "Seed": "not recorded" if facts["seed"] is None else facts["seed"],
+        "Puzzles": f"{facts['count']:,}",
+        "Format": facts["format"],
+        "Images": f"{facts['size']} px, {'stored' if facts['images'] else 'drawn on demand'}",
+        "Versions": ", ".join(f"{name} {number}" for name, number in versions.items() if number),
+        "Fingerprint": facts["fingerprint"],
+        "Majority vote": "" if vote is None else f"{vote:.1%} from the candidates alone",
+        "Remake with": facts["command"] or "",
+    }
+    click.echo("\n".join(f"{name + ':':15}{value}" for name, value in lines.items() if value != ""))
+    counts = {**facts["configurations"], "all": facts["splits"]}
+    rows = [[name, *(f"{count:,}" for count in splits.values())] for name, splits in counts.items()]
+    click.echo("\n" + table([["", *facts["splits"]], *rows]))
+    for note in facts["notes"]:
+        click.echo(f"\nNote: {note}")
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@workers_option
+def verify(path: Path, workers: int | None) -> None:
+    """Regenerate a dataset from its seed, and compare.
+
+    Exits 0 if attributes and pixels match, and 1 at the first puzzle that differs.
+    """
+    if difference := ravengen.verify(path, workers=workers, progress=True):
+        click.echo(f"{path} does not match its seed: {difference}")
+        raise SystemExit(1)
+    click.echo(f"{path} matches its seed")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("path", type=PATH)
+@click.argument("index")
+@click.option("--out", type=PATH, help="A .png, .svg or .pdf file.  [default: <id>.png]")
+@click.option("--answer", is_flag=True, help="Mark the answer.")
+@click.option("--rules", is_flag=True, help="State the rules.")
+def show(path: Path, index: str, out: Path | None, answer: bool, rules: bool) -> None:
+    """Draw one puzzle as a sheet.
+
+    INDEX is a row of the dataset, from 0, or an id such as distribute_four-17.
+    """
+    from ravengen.showing import captions
+
+    dataset = ravengen.open_dataset(path)
+    click.echo(f"Wrote {ravengen.show(dataset, index, out, answer=answer, rules=rules)}")
+    for line in captions(dataset, dataset.row_of(index), answer, rules):
+        click.echo(line)
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@click.option(
+    "--format",
+    "format_",
+    required=True,
+    type=click.Choice(["h5", "npz", "parquet", "png", "jsonl"]),
+)
+@click.option("--out", type=PATH, required=True, help="A file for h5 and jsonl; else a folder.")
+@click.option("--no-images", is_flag=True, help="With h5: store attributes only.")
+@workers_option
+@click.option(
+    "--force", is_flag=True, help="Replace an existing output, once the new one is finished."
+)
+def export(
+    path: Path, format_: str, out: Path, no_images: bool, workers: int | None, force: bool
+) -> None:
+    """Convert a dataset to another format.
+
+    \b
+      ravengen export RAVEN-10000.zip --format h5 --out raven.h5
+      ravengen export data/fair-seed0.h5 --format jsonl --out prompts.jsonl
+    """
+    written = ravengen.export(
+        path, out, format_, images=not no_images, force=force, workers=workers, progress=True
+    )
+    click.echo(f"Wrote {written.count:,} puzzles to {out}")
+    for note in written.notes:
+        click.echo(f"Note: {note}")

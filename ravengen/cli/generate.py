@@ -1,0 +1,140 @@
+"""`ravengen generate`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+import ravengen
+from ravengen.cli.common import PATH, pairs, say, scheduler_option, workers_option
+from ravengen.errors import RavenError
+
+
+def _numbers(pattern: str, text: str, form: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(pattern, text)):
+        raise RavenError(f"expected {form}, not {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _variant(variant: str | None, fair: str | None) -> str:
+    meant = {"0": "raven", "1": "fair", None: None}[fair]
+    if variant and meant and variant.lower() != meant:
+        raise RavenError(f"--fair {fair} means --variant {meant}, not {variant}")
+    return variant or meant or ""
+
+
+@click.command()
+@click.option(
+    "--variant", metavar="raven|fair|iraven|sealed", help="Which wrong candidates. Required."
+)
+@click.option("--seed", default=0, show_default=True)
+@click.option("--num-samples", default=10_000, show_default=True, help="Puzzles per configuration.")
+@click.option(
+    "--config",
+    "configs",
+    multiple=True,
+    metavar="NAME",
+    help="A folder or paper name, or a JSON file that defines one. Repeatable.  [default: all seven]",
+)
+@click.option("--out", type=PATH, help="[default: data/<variant>-seed<seed>.h5]")
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["h5", "npz", "parquet", "png", "jsonl"]),
+    help="[default: h5]",
+)
+@click.option("--no-images", is_flag=True, help="Store attributes only; readers draw the pixels.")
+@click.option(
+    "--size", default=160, show_default=True, help="Panel size in pixels; others need cairo."
+)
+@workers_option
+@click.option(
+    "--force", is_flag=True, help="Replace an existing dataset, once the new one is finished."
+)
+@click.option("--val", default=2, show_default=True, help="Tenths of the puzzles in val.")
+@click.option("--test", default=2, show_default=True, help="Tenths of the puzzles in test.")
+@click.option("--twins", is_flag=True, help="With sealed: all eight twins of each puzzle.")
+@click.option(
+    "--rule",
+    "rules",
+    multiple=True,
+    metavar="ATTRIBUTE=RULE[,RULE]",
+    help="Allow only these rules. Repeatable.",
+)
+@click.option(
+    "--range",
+    "ranges",
+    multiple=True,
+    metavar="ATTRIBUTE=LOW..HIGH",
+    help="Allow only these levels. Repeatable.",
+)
+@click.option("--holdout", metavar="REGIME|ATTRIBUTE:RULE", help="Keep rules out of train and val.")
+@click.option(
+    "--shard", metavar="I/N", help="Make one shard, in a folder. I counts from 0 or 1: 0/N is N/N."
+)
+@click.option("--shards", type=int, metavar="N", help="Make whichever of N shards are missing.")
+@scheduler_option
+@click.option("--save-dir", type=PATH, help="As in the original scripts: --format npz --out PATH.")
+@click.option(
+    "--fair",
+    type=click.Choice(["0", "1"]),
+    help="As in the original scripts: 0 is raven, 1 is fair.",
+)
+def generate(
+    variant: str | None,
+    fair: str | None,
+    out: Path | None,
+    save_dir: Path | None,
+    format_: str | None,
+    no_images: bool,
+    configs: tuple[str, ...],
+    rules: tuple[str, ...],
+    ranges: tuple[str, ...],
+    shard: str | None,
+    **options: Any,
+) -> None:
+    """Write a dataset.
+
+    \b
+      ravengen generate --variant fair --seed 0
+      ravengen generate --variant iraven --config Center --format npz --out I-RAVEN
+      ravengen generate --variant sealed --holdout size:progression --no-images
+    """
+    from ravengen.formats.configuration_file import read_configuration
+
+    variant = _variant(variant, fair)
+    if save_dir and out:
+        raise RavenError("give --out or --save-dir, not both")
+    if save_dir and format_ == "h5":
+        save_dir /= f"{variant}-seed{options['seed']}.h5"
+    allowed: dict[str, list[str]] = {}
+    for attribute, names in pairs(rules, "--rule ATTRIBUTE=RULE"):
+        allowed.setdefault(attribute, []).extend(names.split(","))
+    written = ravengen.generate(
+        variant,
+        out or save_dir,
+        format=format_ or ("npz" if save_dir else "h5"),
+        images=not no_images,
+        configs=[read_configuration(config) for config in configs],
+        rules=allowed,
+        ranges={
+            attribute.lower(): _numbers(
+                r"(\d{1,3})(?:(?:\.\.|-|:)(\d{1,3}))?", levels, "a range LOW..HIGH"
+            )
+            for attribute, levels in pairs(ranges, "--range ATTRIBUTE=LOW..HIGH")
+        },
+        shard=None if shard is None else _numbers(r"(\d{1,9})/(\d{1,9})", shard, "--shard I/N"),
+        progress=True,
+        **options,
+    )
+    provenance = written.provenance
+    if written.made:
+        click.echo(f"Wrote {written.made:,} puzzles to {written.path}")
+    else:
+        click.echo(f"{written.path} is already complete")
+    click.echo(f"Fingerprint: {provenance.fingerprint}")
+    click.echo(
+        f"Candidates-only majority vote: {provenance.majority_vote_accuracy:.1%} (chance is 12.5%)"
+    )
+    say("Stronger attacks can score higher; ravengen audit runs them.")

@@ -1,0 +1,213 @@
+"""A dataset in any form, read by row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from ravengen.arrays import Array
+from ravengen.errors import RavenError
+from ravengen.grammar import SPLITS, Configuration, find_configuration
+from ravengen.provenance import Provenance, digest, fingerprint_of
+from ravengen.puzzles import Puzzles
+from ravengen.recipe import Recipe
+from ravengen.rendering.panels import BLOCK_BYTES, draw
+from ravengen.sampling import sample_rows
+from ravengen.version import GENERATOR_VERSION
+from ravengen.workers import Workers
+
+Rows = int | slice | range | Sequence[int] | Array
+ALL = slice(None)
+BATCH = 1000
+
+
+class Listing(NamedTuple):
+    """The columns of `Puzzles` that say what each row is, without reading the puzzles."""
+
+    config: Array
+    index: Array  # type: ignore[assignment]
+    split: Array
+
+
+def spans(rows: range, step: int = BATCH) -> list[range]:
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+class Dataset(ABC):
+    """`dataset[rows]` gives `Puzzles`, and `dataset.images(rows)` their pixels."""
+
+    format: str
+    stores_images = False
+
+    def __init__(self, path: Path | None, provenance: Provenance, count: int) -> None:
+        self.path, self.provenance, self._count = path, provenance, count
+
+    @abstractmethod
+    def _read(self, rows: Array) -> Puzzles: ...
+
+    @abstractmethod
+    def _list(self) -> Listing: ...
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        return draw(self._read(rows) if puzzles is None else puzzles, self.size)
+
+    def close(self) -> None:  # noqa: B027 (most formats hold nothing open)
+        """Let go of open files. Reading again reopens them."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {len(self):,} puzzles>"
+
+    def __iter__(self) -> Iterator[Puzzles]:
+        for span in spans(range(len(self))):
+            batch = self[span]
+            yield from (batch[i] for i in range(len(batch)))
+
+    def __getitem__(self, rows: Rows) -> Puzzles:
+        rows = self._checked(rows)
+        return self._read(rows) if len(rows) else Puzzles.blank(self.configurations, 0)
+
+    def images(self, rows: Rows, puzzles: Puzzles | None = None) -> Array:
+        """(puzzles, 16, size, size) uint8. Passing the rows' `puzzles` can save reading them."""
+        rows = self._checked(rows)
+        if not len(rows):
+            return np.empty((0, 16, self.size, self.size), dtype=np.uint8)
+        return self._images(rows, puzzles)
+
+    def each_image(self, rows: Rows, puzzles: Puzzles | None = None) -> Iterator[Array]:
+        """The same pixels one puzzle at a time, with only a few in memory."""
+        rows = self._checked(rows)
+        if puzzles is None and not self.stores_images:
+            puzzles = self[rows]
+        step = max(BLOCK_BYTES // (16 * self.size**2), 1)
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            yield from self._images(rows[block], None if puzzles is None else puzzles[block])
+
+    def load(self, rows: Rows = ALL, workers: Workers | None = None) -> Puzzles:
+        """The same as `dataset[rows]`, on several cores."""
+        rows = self._checked(rows)
+        puzzles = Puzzles.blank(self.configurations, len(rows))
+        places = [slice(span.start, span.stop) for span in spans(range(len(rows)), 2 * BATCH)]
+        batches = (workers or Workers()).map(self.__getitem__, [rows[place] for place in places])
+        for place, batch in zip(places, batches, strict=True):
+            puzzles[place] = batch
+        return puzzles
+
+    def _checked(self, rows: Any) -> Array:
+        rows = range(len(self))[rows] if isinstance(rows, slice) else rows
+        rows = np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+        rows = np.atleast_1d(rows)
+        if rows.dtype == bool and rows.shape == (len(self),):
+            return np.flatnonzero(rows)
+        if rows.size and (rows.ndim > 1 or rows.dtype.kind not in "iuO"):
+            raise RavenError(f"rows are whole numbers, not {rows!r}")
+        if (outside := rows[(rows < -len(self)) | (rows >= len(self))]).size:
+            raise RavenError(f"{self.name} has puzzles 0 to {len(self) - 1}, not {outside[0]}")
+        return rows.astype(np.int64) % len(self)
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    @property
+    def recipe(self) -> Recipe | None:
+        return self.provenance.recipe
+
+    @property
+    def variant(self) -> str | None:
+        return self.recipe.variant if self.recipe else None
+
+    @property
+    def size(self) -> int:
+        return self.provenance.size
+
+    @property
+    def configurations(self) -> tuple[Configuration, ...]:
+        """What `Puzzles.config` indexes, whether or not each occurs here."""
+        return self.provenance.catalogue
+
+    @cached_property
+    def listing(self) -> Listing:
+        return self._list()
+
+    def rows(self, split: str | None = None, configs: str | Iterable[str] = ()) -> Array:
+        """The rows in a split and in any of some configurations; by default, all."""
+        wanted = np.ones(len(self), dtype=bool)
+        if split is not None:
+            if (split := split.replace("validation", "val")) not in SPLITS:
+                raise RavenError(f"unknown split {split!r}. Choose from: {', '.join(SPLITS)}")
+            wanted &= self.listing.split == SPLITS.index(split)
+        if names := [configs] if isinstance(configs, str) else list(configs):
+            chosen = [find_configuration(name, self.configurations) for name in names]
+            wanted &= np.isin(self.listing.config, [self.configurations.index(c) for c in chosen])
+        return np.flatnonzero(wanted)
+
+    def row_of(self, index: int | str) -> int:
+        """The row with this number, or of the puzzle with this id, such as `center_single-17`."""
+        name, _, number = str(index).rpartition("-")
+        if not (number.isascii() and number.isdigit() and len(number) < 19):
+            raise RavenError(
+                f"a puzzle is a row number or an id like center_single-17, not {index!r}"
+            )
+        if not name:
+            if not 0 <= int(index) < len(self):
+                raise RavenError(f"{self.name} has puzzles 0 to {len(self) - 1}, not {index}")
+            return int(index)
+        rows = self.rows(configs=name)
+        if not (found := rows[self.listing.index[rows] == int(number)]).size:
+            raise RavenError(f"{self.name} has no puzzle {index}")
+        return int(found[0])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for the same puzzles in any format. Unless recorded, it reads them all."""
+        return self.provenance.fingerprint or self.measure_fingerprint()
+
+    def measure_fingerprint(self, workers: Workers | None = None) -> str:
+        totals = (workers or Workers()).map(partial(_digest, self), spans(range(len(self)), 500))
+        return fingerprint_of(sum(totals))
+
+
+def _digest(dataset: Dataset, rows: range) -> int:
+    puzzles = dataset[rows]
+    if dataset.recipe and not dataset.stores_images:
+        return digest(puzzles, dataset.size)
+    # Hashing our own pixels would add nothing, but reading them finds broken files.
+    hashes = [xxh3_64_intdigest(image) for image in dataset.each_image(rows, puzzles)]
+    return digest(puzzles, dataset.size, () if dataset.recipe else hashes)
+
+
+class Generated(Dataset):
+    """A recipe's dataset with no file behind it: every row is made when it is read."""
+
+    format = "memory"
+    recipe: Recipe
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(None, Provenance.of(recipe), len(recipe))
+
+    @property
+    def name(self) -> str:
+        return f"{self.recipe.variant}-seed{self.recipe.seed}"
+
+    def _read(self, rows: Array) -> Puzzles:
+        if self.provenance.generator_version != GENERATOR_VERSION:
+            raise RavenError("a worker runs another generator version; install one ravengen on all")
+        return sample_rows(self.recipe, rows)
+
+    def _list(self) -> Listing:
+        config, index = self.recipe.locate(np.arange(len(self)))
+        return Listing(config, index, self.recipe.split_of(index))

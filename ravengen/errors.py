@@ -1,0 +1,19 @@
+"""Errors that a user can act on."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class RavenError(Exception):
+    """Bad input or a refused request. The message is meant for the user."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise RavenError(
+            f"this needs the Python module '{module}' ({error}). "
+            f'Install it from your ravengen checkout with: pip install ".[{extra}]"'
+        ) from error

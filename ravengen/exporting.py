@@ -1,0 +1,33 @@
+"""Convert a dataset to another format."""
+
+import os
+from pathlib import Path
+
+from ravengen.errors import RavenError
+from ravengen.formats import DatasetLike, open_dataset
+from ravengen.provenance import Provenance
+from ravengen.storing import Output, store
+from ravengen.workers import Workers
+
+
+def export(
+    source: DatasetLike,
+    out: str | os.PathLike[str],
+    format: str = "h5",
+    *,
+    images: bool = True,
+    force: bool = False,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Provenance:
+    """Write a dataset as h5, npz, parquet, png or jsonl. Stored pixels are kept exactly."""
+    dataset, output = open_dataset(source), Output(Path(out).expanduser(), format, images, force)
+    if dataset.path:
+        here, there = dataset.path.resolve(), output.path.resolve()
+        if there.is_relative_to(here) or here.is_relative_to(there):
+            raise RavenError(
+                f"{output.path} overlaps the dataset being read; choose another output"
+            )
+    if not images and output.writer.pixels == "optional" and dataset.recipe is None:
+        raise RavenError("another generator's pixels cannot be redrawn, so they cannot be left out")
+    return store(dataset, output, Workers(workers), progress=progress)

@@ -1,0 +1,204 @@
+"""HDF5: one gzip-compressed array per column of `Puzzles`, and one for the images."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import deflate
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from ravengen.arrays import Array
+from ravengen.dataset import BATCH, Dataset, Listing
+from ravengen.errors import RavenError
+from ravengen.formats.base import PerProcess, Writer, check_column, reading
+from ravengen.provenance import MAX_PROVENANCE_BYTES, Provenance, check_format_version
+from ravengen.puzzles import COLUMNS, Puzzles
+
+_FORMAT = "ravengen"
+# Puzzles per chunk. Each divides a batch, so that workers can compress whole chunks.
+_CHUNKS = {**dict.fromkeys(COLUMNS, BATCH), "cells": 20, "image": 1}
+_MAX_CHUNK_BYTES = 64 * 2**20
+_MIN_BYTES_PER_PUZZLE = 2
+
+
+def _layout(size: int, with_images: bool) -> dict[str, tuple[str, tuple[int, ...]]]:
+    columns = {name: (dtype, shape) for name, (dtype, shape, _) in COLUMNS.items()}
+    return {**columns, "image": ("u1", (16, size, size))} if with_images else columns
+
+
+class Hdf5Writer(Writer):
+    suffix = ".h5"
+    batch = BATCH
+    pixels = "optional"
+
+    def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
+        super().__init__(path, provenance, count, with_images)
+        self.file = h5py.File(path, "w", locking=False)
+        self.written = 0
+        self.arrays = {
+            name: self.file.create_dataset(
+                name,
+                (count, *shape),
+                dtype,
+                chunks=(_CHUNKS[name], *shape),
+                maxshape=(max(count, BATCH), *shape),
+                compression="gzip",
+                track_times=False,
+            )
+            for name, (dtype, shape) in _layout(provenance.size, with_images).items()
+        }
+
+    @staticmethod
+    def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
+        chunks = {} if images is None else {"image": [isal_zlib.compress(i, 1) for i in images]}
+        for name in COLUMNS:
+            column, step = getattr(puzzles, name), _CHUNKS[name]
+            padded = np.zeros((-(-len(column) // step) * step, *column.shape[1:]), column.dtype)
+            padded[: len(column)] = column
+            chunks[name] = [
+                isal_zlib.compress(c, 2) for c in padded.reshape(len(padded) // step, -1)
+            ]
+        return len(puzzles), chunks
+
+    def add(self, packet: Any) -> None:
+        count, chunks = packet
+        for name, array in self.arrays.items():
+            write, corner = array.id.write_direct_chunk, (0,) * (array.ndim - 1)
+            for i, chunk in enumerate(chunks[name]):
+                write((self.written + i * _CHUNKS[name], *corner), chunk)
+        self.written += count
+
+    def finish(self, provenance: Provenance) -> None:
+        attrs = self.file.attrs
+        if provenance.recipe:
+            attrs["variant"], attrs["seed"] = provenance.recipe.variant, provenance.recipe.seed
+        attrs["configurations"] = [configuration.name for configuration in provenance.catalogue]
+        attrs["provenance"] = provenance.to_json().decode()
+        attrs["format_version"] = provenance.format_version
+        attrs["format"] = _FORMAT
+        try:
+            self.file.close()
+        except RuntimeError as error:
+            raise OSError(str(error)) from error
+
+    def close(self) -> None:
+        # After a failed write, closing fails too, and the first error is the one to report.
+        with suppress(OSError, RuntimeError):
+            self.file.close()
+
+
+class _Column:
+    """One array of the file, checked so that reading it stays inside the file and in bounds."""
+
+    def __init__(self, file: Any, name: str, dtype: str, shape: tuple[int, ...]) -> None:
+        link = file.get(name, getlink=True)
+        if link is None:
+            raise RavenError(f"the array '{name}' is missing")
+        if not isinstance(link, h5py.HardLink) or file[name].is_virtual or file[name].external:
+            raise RavenError(f"the array '{name}' points outside the file")
+        self.array = array = file[name]
+        if array.shape != shape or array.dtype != dtype:
+            raise RavenError(
+                f"'{name}' is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}"
+            )
+        chunks, settings = array.chunks or (), array.id.get_create_plist()
+        filters = [settings.get_filter(i)[0] for i in range(settings.get_nfilters())]
+        self.dtype, self.row_shape, self.step = array.dtype, shape[1:], chunks[0] if chunks else 0
+        self.chunk_bytes = math.prod(chunks) * array.dtype.itemsize
+        if self.chunk_bytes > _MAX_CHUNK_BYTES:
+            raise RavenError(f"'{name}' has chunks of over {_MAX_CHUNK_BYTES >> 20} MB")
+        # A file that another tool has repacked is left to HDF5's own, slower decoder.
+        self.is_ours = filters == [h5py.h5z.FILTER_DEFLATE] and chunks[1:] == shape[1:]
+
+    def _chunk(self, number: int) -> Array:
+        skipped, data = self.array.id.read_direct_chunk(
+            (number * self.step, *[0] * len(self.row_shape))
+        )
+        data = data if skipped else deflate.zlib_decompress(data, self.chunk_bytes)
+        return np.frombuffer(data, self.dtype).reshape(self.step, *self.row_shape)
+
+    def read(self, rows: Array) -> Array:
+        if not self.is_ours:
+            wanted, back = np.unique(rows, return_inverse=True)
+            return self.array[wanted][back]
+        values = np.empty((len(rows), *self.row_shape), self.dtype)
+        if self.step == 1:
+            for i, row in enumerate(rows.tolist()):
+                values[i] = self._chunk(row)[0]
+            return values
+        order = rows.argsort(kind="stable")
+        numbers, offsets = np.divmod(rows[order], self.step)
+        starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+            values[order[start:stop]] = self._chunk(int(numbers[start]))[offsets[start:stop]]
+        return values
+
+
+class _File:
+    def __init__(self, path: Path) -> None:
+        self.file = file = h5py.File(path, "r")
+        try:
+            if str(file.attrs.get("format")) != _FORMAT:
+                raise RavenError("an HDF5 file, but not a finished ravengen dataset")
+            check_format_version(file.attrs.get("format_version"))
+            text = file.attrs["provenance"]
+            if len(text) > MAX_PROVENANCE_BYTES:
+                raise RavenError("the provenance is over 1 MB")
+            self.provenance = Provenance.from_json(text, path)
+            count = self.provenance.count or 0
+            if not 0 < count <= path.stat().st_size // _MIN_BYTES_PER_PUZZLE:
+                raise RavenError(
+                    f"it claims {count:,} puzzles, which a file of its size cannot hold"
+                )
+            layout = _layout(self.provenance.size, file.get("image", getlink=True) is not None)
+            self.columns = {
+                name: _Column(file, name, dtype, (count, *shape))
+                for name, (dtype, shape) in layout.items()
+            }
+        except BaseException:
+            file.close()
+            raise
+
+    def close(self) -> None:
+        self.file.close()
+
+
+class Hdf5Dataset(Dataset):
+    format = "h5"
+
+    def __init__(self, path: Path) -> None:
+        self._file = PerProcess(partial(_File, path.absolute()))
+        with reading(path):
+            file = self._file.get()
+        super().__init__(path, file.provenance, file.provenance.count or 0)
+        self.stores_images = "image" in file.columns
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _column(self, name: str, rows: Array) -> Array:
+        with reading(self.path):
+            values = self._file.get().columns[name].read(rows)
+            if name != "image":
+                check_column(name, values, len(self.configurations))
+        return values
+
+    def _read(self, rows: Array) -> Puzzles:
+        return Puzzles(self.configurations, **{name: self._column(name, rows) for name in COLUMNS})
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        return self._column("image", rows) if self.stores_images else super()._images(rows, puzzles)
+
+    def _list(self) -> Listing:
+        parts = [
+            np.arange(s, min(s + 100 * BATCH, len(self))) for s in range(0, len(self), 100 * BATCH)
+        ]
+        return Listing(
+            *(np.concatenate([self._column(n, p) for p in parts]) for n in Listing._fields)
+        )

@@ -1,0 +1,217 @@
+"""The published layout: `<configuration>/RAVEN_<k>_<split>.npz` and `.xml`, from any generator."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.dataset import Dataset, Listing
+from ravengen.errors import RavenError
+from ravengen.formats import published_meta as meta
+from ravengen.formats.base import FolderWriter, check_column, reading
+from ravengen.formats.npz_file import NpzFile, encode_npz
+from ravengen.formats.published_xml import encode_xml, read_xml
+from ravengen.formats.tree import Tree, read_provenance
+from ravengen.grammar import SPLITS, Configuration
+from ravengen.provenance import Provenance
+from ravengen.puzzles import Puzzles
+from ravengen.recipe import MAX_SIZE, MIN_SIZE
+
+_PUZZLE_FILE = re.compile(r"(.*RAVEN_(\d{1,18})_(train|val|test)(?:idation)?)\.(npz|xml)")
+_SIDECAR = re.compile(r".*_rule_comp\d+\.npz")
+INFERRED_ANSWERS = "Puzzles without an npz have no stored answer or pixels: the solver names the answer, and ravengen draws the pixels."
+
+
+class PublishedWriter(FolderWriter):
+    suffix = ""
+    files = r"[^/]+/RAVEN_\d+_(train|val|test)\.(npz|xml)"
+
+    @staticmethod
+    def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
+        files = {}
+        parts = images or (), encode_xml(puzzles, provenance.size), meta.meta_matrices(puzzles)
+        for row, (image, xml, matrix) in enumerate(zip(*parts, strict=True)):
+            configuration = puzzles.configurations[puzzles.config[row]]
+            stem = f"{configuration.name}/RAVEN_{puzzles.index[row]}_{SPLITS[puzzles.split[row]]}"
+            target = np.array(puzzles.target[row], dtype="<i8")
+            files[f"{stem}.npz"] = encode_npz(
+                {
+                    "image": image,
+                    "target": target,
+                    "predict": target,
+                    "meta_matrix": matrix,
+                    "meta_target": matrix.max(axis=0),
+                    "structure": np.array(meta.structure(configuration), dtype="S"),
+                    "meta_structure": meta.meta_structure(configuration),
+                }
+            )
+            if xml:
+                files[f"{stem}.xml"] = xml.encode()
+        return files
+
+
+def loader_warning(out: Path) -> str | None:
+    """Why existing loaders would misread a dataset at this path, if they would."""
+    path = str(out.resolve())
+    if word := next((word for word in SPLITS if word in path), None):
+        effect = f"several published loaders will put every puzzle into their '{word}' split"
+    elif (word := "rule") in path:
+        effect = "two published loaders will skip every puzzle"
+    else:
+        return None
+    return f"the path {path} contains '{word}', so {effect}. Move or rename it before using them."
+
+
+class _Entry(NamedTuple):
+    config: int
+    """-1 until the file is read, where no folder names it."""
+    index: int  # type: ignore[assignment]
+    split: int
+    stem: str
+    has_npz: bool
+    has_xml: bool
+
+
+def _entries(
+    names: list[str], catalogue: tuple[Configuration, ...]
+) -> tuple[list[_Entry], list[str]]:
+    """The puzzles among these file names in dataset order, and the files that look misnamed."""
+    folders = {name.casefold(): i for i, c in enumerate(catalogue) for name in (c.title, c.name)}
+    present, entries, misnamed = set(names), [], []
+    for name in names:
+        if match := _PUZZLE_FILE.fullmatch(name):
+            stem, index, split, kind = match.groups()
+            if kind == "npz" or f"{stem}.npz" not in present:
+                *parents, prefix = stem.rpartition("RAVEN_")[0].casefold().split("/")
+                hints = (folders.get(hint) for hint in (prefix.strip("_-"), *reversed(parents)))
+                config = next((hint for hint in hints if hint is not None), -1)
+                has_xml = kind == "xml" or f"{stem}.xml" in present
+                entries.append(
+                    _Entry(config, int(index), SPLITS.index(split), stem, kind == "npz", has_xml)
+                )
+        elif name.endswith((".npz", ".xml")) and not _SIDECAR.fullmatch(name):
+            misnamed.append(name)
+    entries.sort()
+    for a, b in zip(entries, entries[1:], strict=False):
+        if a[:3] == b[:3] and a.config >= 0:
+            raise RavenError(f"it holds several datasets ({a.stem}, {b.stem}); name one of them")
+    return entries, sorted(misnamed)
+
+
+def holds_puzzles(names: list[str]) -> bool:
+    return any(name.endswith((".npz", ".xml")) for name in names)
+
+
+class PublishedDataset(Dataset):
+    format = "npz"
+
+    def __init__(self, path: Path, tree: Tree, names: list[str]) -> None:
+        self._tree = tree
+        provenance = read_provenance(tree, names)
+        with reading(path):
+            self._entries, misnamed = _entries(names, provenance.catalogue)
+            if not self._entries:
+                example = f", such as {misnamed[0]}" if misnamed else ""
+                raise RavenError(f"no file is named RAVEN_<k>_<split>.npz or .xml{example}")
+        notes = list(provenance.notes)
+        if misnamed:
+            notes.append(
+                f"Not read, as they are not named RAVEN_<k>_<split>: {', '.join(misnamed[:10])}"
+                + f" and {len(misnamed) - 10} more" * (len(misnamed) > 10)
+            )
+        if provenance.count not in (None, len(self._entries)):
+            notes.append(
+                f"It was written with {provenance.count:,} puzzles, and has {len(self._entries):,}."
+            )
+        with_npz = [entry for entry in self._entries if entry.has_npz]
+        if len(with_npz) < len(self._entries) and INFERRED_ANSWERS not in notes:
+            notes.append(INFERRED_ANSWERS)
+        self.stores_images = bool(with_npz)
+        size = self._image(with_npz[0], None).shape[-1] if with_npz else provenance.size
+        # Files in a folder come and go, so what was recorded about them is measured again.
+        provenance = replace(provenance, size=size, notes=tuple(notes), fingerprint=None)
+        super().__init__(path, provenance, len(self._entries))
+
+    def close(self) -> None:
+        self._tree.close()
+
+    def _image(self, entry: _Entry, size: int | None) -> Array:
+        with reading(f"{self._tree.path}/{entry.stem}.npz"):
+            image = NpzFile(self._tree.read(f"{entry.stem}.npz"))["image"]
+            side = size or (image.shape[-1] if image.ndim == 3 else 0)
+            if image.shape != (16, side, side) or not MIN_SIZE <= side <= MAX_SIZE:
+                wanted = (
+                    f"(16, {size}, {size})"
+                    if size
+                    else f"(16, n, n) with n in {MIN_SIZE}..{MAX_SIZE}"
+                )
+                raise RavenError(f"'image' has the shape {image.shape}, not {wanted}")
+            if image.dtype != np.uint8:
+                raise RavenError(f"'image' is {image.dtype}, not uint8")
+        return image
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        images = np.empty((len(rows), 16, self.size, self.size), dtype=np.uint8)
+        entries = [self._entries[row] for row in rows.tolist()]
+        for i, entry in enumerate(entries):
+            if entry.has_npz:
+                images[i] = self._image(entry, self.size)
+        if drawn := [i for i, entry in enumerate(entries) if not entry.has_npz]:
+            images[drawn] = super()._images(
+                rows[drawn], None if puzzles is None else puzzles[drawn]
+            )
+        return images
+
+    def _read(self, rows: Array) -> Puzzles:
+        puzzles = Puzzles.blank(self.configurations, len(rows))
+        for i, row in enumerate(rows.tolist()):
+            entry = self._entries[row]
+            configuration = self.configurations[entry.config] if entry.config >= 0 else None
+            if entry.has_xml:
+                with reading(f"{self._tree.path}/{entry.stem}.xml"):
+                    configuration = read_xml(
+                        self._tree.read(f"{entry.stem}.xml"), puzzles, i, configuration
+                    )
+            if entry.has_npz:
+                with reading(f"{self._tree.path}/{entry.stem}.npz"):
+                    npz = NpzFile(self._tree.read(f"{entry.stem}.npz"))
+                    configuration = _read_labels(npz, puzzles, i, configuration)
+            puzzles.config[i] = self.configurations.index(configuration)
+            puzzles.index[i], puzzles.split[i] = entry.index, entry.split
+        if (unlabelled := np.flatnonzero(puzzles.target < 0)).size:
+            puzzles.target[unlabelled] = puzzles[unlabelled].allowed().argmax(axis=1)
+        puzzles.find_rule_params()
+        return puzzles
+
+    def _list(self) -> Listing:
+        config, index, split = np.array([entry[:3] for entry in self._entries]).T
+        unknown = np.flatnonzero(config < 0)
+        config[unknown] = self.load(unknown).config
+        return Listing(config, index, split)
+
+
+def read_target(npz: NpzFile) -> int:
+    target = npz["target"]
+    if target.size != 1 or target.dtype.kind not in "iu":
+        raise RavenError(f"'target' is {target.dtype} {target.shape}, not one whole number")
+    check_column("target", target.reshape(1), 0)
+    return int(target.item())
+
+
+def _read_labels(
+    npz: NpzFile, into: Puzzles, row: int, configuration: Configuration | None
+) -> Configuration:
+    into.target[row] = read_target(npz)
+    if "structure" in npz:
+        configuration = meta.configuration_named(
+            npz["structure"].astype(str).ravel().tolist(), configuration
+        )
+    if configuration is None:
+        raise RavenError("neither its folder nor a 'structure' array names its configuration")
+    if into.rules[row, 0, 0] < 0 and "meta_matrix" in npz:
+        into.rules[row], into.layout_attr[row] = meta.read_meta_matrix(npz["meta_matrix"])
+    return configuration

@@ -1,0 +1,104 @@
+"""A folder of HDF5 shards that opens as one dataset."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ravengen.arrays import Array, groups
+from ravengen.dataset import Dataset, Listing
+from ravengen.errors import RavenError
+from ravengen.formats.hdf5 import Hdf5Dataset
+from ravengen.provenance import fingerprint_of
+from ravengen.puzzles import Puzzles
+from ravengen.recipe import Recipe
+
+_NAME = re.compile(r"shard-\d+-of-\d+\.h5")
+_MAX_OPEN = 64
+
+
+def shard_name(number: int, total: int) -> str:
+    return f"shard-{number:05}-of-{total:05}.h5"
+
+
+def shard_rows(recipe: Recipe, number: int, total: int) -> range:
+    """The rows of shard `number`, counted from 1. Twins stay together."""
+    families = len(recipe) // recipe.family_size
+    start, stop = (families * n // total * recipe.family_size for n in (number - 1, number))
+    return range(start, stop)
+
+
+def shard_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("shard-*.h5") if _NAME.fullmatch(path.name))
+
+
+class ShardedDataset(Dataset):
+    format = "h5 shards"
+
+    def __init__(self, path: Path) -> None:
+        self._shards = shards = [Hdf5Dataset(file) for file in shard_files(path)]
+        self._open: list[Hdf5Dataset] = []
+        first = shards[0].provenance
+        total = first.shard[1] if first.shard else 0
+        for shard in shards:
+            made = shard.provenance
+            if not made.shard or shard.path != path / shard_name(*made.shard):
+                raise RavenError(f"{shard.path} is not the shard that its name says")
+            ours = first.recipe, first.generator_version, total, shards[0].stores_images
+            if (made.recipe, made.generator_version, made.shard[1], shard.stores_images) != ours:
+                raise RavenError(f"{shard.path} and {shards[0].path} are from different datasets")
+        present = {shard.provenance.shard for shard in shards}
+        if missing := [n for n in range(1, total + 1) if (n, total) not in present]:
+            names = ", ".join(f"{n}/{total} ({shard_name(n, total)})" for n in missing[:10])
+            raise RavenError(
+                f"{path} is missing {len(missing)} of {total} shards: {names}"
+                f"{', ...' * (len(missing) > 10)}. Generate again with --shards {total} to make them"
+            )
+        self._starts = np.cumsum([0, *map(len, shards)])
+        votes = [(shard.provenance.majority_vote_accuracy or 0) * len(shard) for shard in shards]
+        count = int(self._starts[-1])
+        whole = replace(
+            first,
+            shard=None,
+            count=count,
+            fingerprint=fingerprint_of(sum(int(shard.fingerprint, 16) for shard in shards)),
+            majority_vote_accuracy=sum(votes) / count,
+        )
+        super().__init__(path, whole, count)
+        self.stores_images = shards[0].stores_images
+        self.shard_count = total
+
+    def close(self) -> None:
+        while self._open:
+            self._open.pop().close()
+
+    def _opened(self, number: int) -> Hdf5Dataset:
+        if (shard := self._shards[number]) not in self._open:
+            self._open.append(shard)
+            if len(self._open) > _MAX_OPEN:
+                self._open.pop(0).close()
+        return shard
+
+    def _gather(self, rows: Array, read: Callable[[Dataset, Array], Any], into: Any) -> Any:
+        for number, places in groups(self._starts.searchsorted(rows, side="right") - 1):
+            into[places] = read(self._opened(number), rows[places] - self._starts[number])
+        return into
+
+    def _read(self, rows: Array) -> Puzzles:
+        puzzles = Puzzles.blank(self.configurations, len(rows))
+        self._gather(rows, Dataset.__getitem__, puzzles)
+        return puzzles
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        if not self.stores_images:
+            return super()._images(rows, puzzles)
+        images = np.empty((len(rows), 16, self.size, self.size), dtype=np.uint8)
+        self._gather(rows, Dataset.images, images)
+        return images
+
+    def _list(self) -> Listing:
+        listings = [self._opened(number)._list() for number in range(len(self._shards))]
+        return Listing(*map(np.concatenate, zip(*listings, strict=True)))

@@ -1,0 +1,33 @@
+"""A PNG sheet per puzzle, with `metadata.jsonl`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ravengen.arrays import Array
+from ravengen.formats.base import FolderWriter
+from ravengen.formats.jsonl import encode_lines, records
+from ravengen.provenance import Provenance
+from ravengen.puzzles import Puzzles
+from ravengen.rendering.png import encode_png
+from ravengen.rendering.sheet import raster_sheet
+
+
+class SheetWriter(FolderWriter):
+    suffix = "-png"
+    files = r"metadata\.jsonl|[^/]+/[^/]+-\d+\.png"
+
+    @staticmethod
+    def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
+        lines = [
+            {"file_name": f"{record['configuration']}/{record['id']}.png", **record}
+            for record in records(puzzles, provenance)
+        ]
+        pairs = zip(lines, images or (), strict=True)
+        sheets = {line["file_name"]: encode_png(raster_sheet(image)) for line, image in pairs}
+        return sheets, encode_lines(lines)
+
+    def add(self, packet: Any) -> None:
+        sheets, lines = packet
+        super().add(sheets)
+        with (self.path / "metadata.jsonl").open("ab") as file:
+            file.write(lines)

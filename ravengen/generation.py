@@ -1,0 +1,157 @@
+"""Generate a dataset: whole, or in shards."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.auditing.overlap import attribute_keys
+from ravengen.dataset import Dataset, Generated, spans
+from ravengen.errors import RavenError
+from ravengen.formats import open_dataset
+from ravengen.formats.shards import shard_files, shard_name, shard_rows
+from ravengen.provenance import MAX_SHARDS, Provenance
+from ravengen.puzzles import Puzzles
+from ravengen.recipe import Recipe
+from ravengen.storing import Output, store
+from ravengen.workers import Workers
+
+
+class Written(NamedTuple):
+    path: Path
+    provenance: Provenance
+    made: int
+    """How many puzzles this call made. Shards that were already there do not count."""
+
+
+def sample(variant: str, **options: Any) -> Puzzles:
+    """A whole dataset in memory, without pixels. `options` are those of `Recipe.of`."""
+    return Generated(Recipe.of(variant, **options))[:]
+
+
+def default_name(recipe: Recipe, suffix: str) -> str:
+    return f"{recipe.variant}-seed{recipe.seed}{suffix}"
+
+
+def generate(
+    variant: str | Recipe,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    format: str = "h5",
+    images: bool = True,
+    force: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    shard: tuple[int, int] | None = None,
+    shards: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Written:
+    """Write a dataset, by default to `data/<variant>-seed<seed>.h5`.
+
+    `options` are those of `Recipe.of`: `seed`, `num_samples`, `configs` and so on. With
+    `shard=(i, n)` or `shards=n`, `out` is a folder that gets that shard, or all that it lacks.
+    """
+    recipe = (
+        replace(variant, **options)
+        if isinstance(variant, Recipe)
+        else Recipe.of(variant, **options)
+    )
+    dataset, pool = Generated(recipe), Workers(workers, scheduler)
+    output = Output(Path(), format, images, force)
+    is_sharded = shard is not None or shards is not None
+    suffix = "-shards" if is_sharded else output.writer.suffix
+    path = Path("data", default_name(recipe, suffix)) if out is None else Path(out).expanduser()
+    output = replace(output, path=path)
+    if recipe.constraints.rules or recipe.constraints.ranges:
+        _check_splits_differ(dataset, Workers(workers))
+    if is_sharded:
+        return _generate_shards(
+            dataset, output, pool, _shards_asked(recipe, shard, shards), progress
+        )
+    return Written(path, store(dataset, output, pool, progress=progress), len(dataset))
+
+
+def _check_splits_differ(dataset: Generated, workers: Workers) -> None:
+    """Narrow rules and ranges can leave so few puzzles that one comes up in two splits."""
+    keys = np.concatenate(list(workers.map(partial(_keys, dataset), spans(range(len(dataset))))))
+    split = dataset.listing.split
+    order = np.lexsort((split, keys))
+    repeats = np.count_nonzero((np.diff(keys[order]) == 0) & (np.diff(split[order]) != 0))
+    if repeats:
+        raise RavenError(
+            f"these rules and ranges allow so few puzzles that {repeats:,} would occur in two splits. "
+            "Widen them, ask for fewer puzzles, or make one split with --val 0 --test 0"
+        )
+
+
+def _keys(dataset: Dataset, rows: range) -> Array:
+    return attribute_keys(dataset[rows]).context
+
+
+def _shards_asked(
+    recipe: Recipe, shard: tuple[int, int] | None, shards: int | None
+) -> list[tuple[int, int]]:
+    if shard is not None and shards is not None:
+        raise RavenError("give --shard I/N for one shard or --shards N for all, not both")
+    number, total = shard or (0, shards or 0)
+    most = min(MAX_SHARDS, len(recipe) // recipe.family_size)
+    if not 1 <= total <= most:
+        raise RavenError(f"this dataset can have 1 to {most:,} shards, not {total}")
+    if not 0 <= number <= total:
+        raise RavenError(f"there is no shard {number} of {total}")
+    # Job arrays count from 0 or from 1, and both cover every shard if 0 stands for the last.
+    return [(number or total, total)] if shard else [(n, total) for n in range(1, total + 1)]
+
+
+def _generate_shards(
+    dataset: Generated,
+    output: Output,
+    workers: Workers,
+    asked: list[tuple[int, int]],
+    progress: bool,
+) -> Written:
+    folder, total = output.path, asked[0][1]
+    if output.format != "h5":
+        raise RavenError("shards are HDF5 files; generate them, then export the folder")
+    if folder.is_file():
+        raise RavenError(f"{folder} is a file, and shards go into a folder")
+
+    def is_ours(path: Path, shard: tuple[int, int] | None = None) -> bool:
+        stored = open_dataset(path)
+        made, wanted = stored.provenance, dataset.provenance
+        same = (made.recipe, made.generator_version) == (wanted.recipe, wanted.generator_version)
+        return same and stored.stores_images == output.images and shard in (None, made.shard)
+
+    present = shard_files(folder)
+    if other := next((p for p in present if not p.name.endswith(f"-of-{total:05}.h5")), None):
+        raise RavenError(
+            f"{other} is from a run with another number of shards; choose another output"
+        )
+    if present and not output.force and not is_ours(present[0]):
+        raise RavenError(
+            f"{present[0]} is from another dataset; choose another output, or pass --force"
+        )
+    made = 0
+    for shard in asked:
+        path = folder / shard_name(*shard)
+        if output.force or not (path.exists() and is_ours(path, shard)):
+            rows, provenance = (
+                shard_rows(dataset.recipe, *shard),
+                replace(dataset.provenance, shard=shard),
+            )
+            store(
+                dataset,
+                replace(output, path=path),
+                workers,
+                rows=rows,
+                provenance=provenance,
+                progress=progress,
+            )
+            made += len(rows)
+    path = folder if len(asked) == total else folder / shard_name(*asked[0])
+    return Written(path, open_dataset(path).provenance, made)

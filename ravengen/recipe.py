@@ -1,0 +1,132 @@
+"""Everything that decides which puzzles a dataset holds."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.constraints import Constraints
+from ravengen.errors import RavenError
+from ravengen.grammar import CONFIGURATIONS, PANEL_SIZE, Configuration, find_configuration
+
+VARIANTS = {
+    "raven": "RAVEN (Zhang et al. 2019): each wrong candidate is one change from the answer",
+    "fair": "RAVEN-FAIR (Benny et al. 2021): wrong candidates grow as a tree of changes",
+    "iraven": "I-RAVEN (Hu et al. 2021): the candidates are the 2x2x2 combinations of 3 changes",
+    "sealed": "the candidates are the answers of eight twin puzzles, so they give nothing away",
+}
+_PAPER_NAMES = {"raven-fair": "fair", "i-raven": "iraven"}
+
+MAX_SEED = 2**63 - 1
+MAX_SAMPLES = 10**8
+MIN_SIZE, MAX_SIZE = 32, 512
+
+# Indices from here up belong to endless streams: always `train`, and never in a stored dataset.
+FIRST_STREAM_INDEX = 2**59
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`num_samples` is per configuration; `val` and `test` are in tenths. See `Recipe.of`."""
+
+    variant: str
+    seed: int = 0
+    num_samples: int = 10_000
+    configurations: tuple[Configuration, ...] = CONFIGURATIONS
+    val: int = 2
+    test: int = 2
+    size: int = PANEL_SIZE
+    twins: bool = False
+    constraints: Constraints = Constraints()
+
+    def __post_init__(self) -> None:
+        if self.variant not in VARIANTS:
+            known = "".join(f"\n  {name:7} {summary}" for name, summary in VARIANTS.items())
+            problem = f"unknown variant {self.variant!r}" if self.variant else "name a variant"
+            raise RavenError(f"{problem}. Figures on different ones are not comparable:{known}")
+        self._check_whole("seed", 0, MAX_SEED)
+        self._check_whole("num_samples", 1, MAX_SAMPLES)
+        self._check_whole("val", 0, 10)
+        self._check_whole("test", 0, 10)
+        self._check_whole("size", MIN_SIZE, MAX_SIZE)
+        if self.val + self.test > 10:
+            raise RavenError(f"val and test are tenths, and {self.val} + {self.test} exceeds 10")
+        if self.twins and self.variant != "sealed":
+            raise RavenError("only the sealed variant has twins")
+        names = [configuration.name.casefold() for configuration in self.configurations]
+        if not 1 <= len(names) <= 100 or len(set(names)) < len(names):
+            raise RavenError("a dataset needs 1 to 100 configurations with different names")
+        for custom in self.custom_configurations:
+            if any(custom.name.casefold() == known.name for known in CONFIGURATIONS):
+                raise RavenError(f"the name {custom.name!r} belongs to a built-in configuration")
+        if self.constraints:
+            self.constraints.check(self.configurations)
+
+    def _check_whole(self, field: str, low: int, high: int) -> None:
+        value = getattr(self, field)
+        if not (isinstance(value, int | np.integer) and low <= value <= high):
+            name = field.replace("_", "-")
+            raise RavenError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
+        object.__setattr__(self, field, operator.index(value))
+
+    @classmethod
+    def of(
+        cls,
+        variant: str,
+        *,
+        seed: int = 0,
+        num_samples: int = 10_000,
+        configs: Iterable[str | Configuration] | str | Configuration = (),
+        val: int = 2,
+        test: int = 2,
+        size: int = PANEL_SIZE,
+        twins: bool = False,
+        rules: Mapping[str, str | Sequence[str]] | None = None,
+        ranges: Mapping[str, tuple[int, int]] | None = None,
+        holdout: str | None = None,
+    ) -> "Recipe":
+        """A recipe from names, such as `rules={"size": "progression"}, ranges={"color": (0, 4)}`."""
+        configs = [configs] if isinstance(configs, str | Configuration) else configs
+        chosen = [find_configuration(c) if isinstance(c, str) else c for c in configs]
+        # The order in which configurations are named does not change the dataset.
+        ordered = [c for c in CONFIGURATIONS if c in chosen or not chosen]
+        ordered += sorted(set(chosen) - set(CONFIGURATIONS), key=lambda custom: custom.name)
+        constraints = Constraints(
+            tuple(
+                (attribute, name)
+                for attribute, names in (rules or {}).items()
+                for name in ([names] if isinstance(names, str) else names)
+            ),
+            tuple((attribute, *levels) for attribute, levels in (ranges or {}).items()),
+            holdout,
+        )
+        variant = _PAPER_NAMES.get(variant.lower(), variant.lower())
+        return cls(variant, seed, num_samples, tuple(ordered), val, test, size, twins, constraints)
+
+    @property
+    def custom_configurations(self) -> list[Configuration]:
+        return [c for c in self.configurations if c not in CONFIGURATIONS]
+
+    @property
+    def catalogue(self) -> tuple[Configuration, ...]:
+        """What `config` indexes. The built-in seven come first, so 0-6 always mean the same."""
+        return (*CONFIGURATIONS, *self.custom_configurations)
+
+    @property
+    def family_size(self) -> int:
+        return 8 if self.twins else 1
+
+    def __len__(self) -> int:
+        return len(self.configurations) * self.num_samples * self.family_size
+
+    def locate(self, rows: Array) -> tuple[Array, Array]:
+        """The configuration and index of each row of the dataset."""
+        nth, index = np.divmod(rows, self.num_samples * self.family_size)
+        return np.array([self.catalogue.index(c) for c in self.configurations])[nth], index
+
+    def split_of(self, index: Array) -> Array:
+        tenth = index // self.family_size % 10
+        split = (tenth >= 10 - self.val - self.test).astype(np.int8) + (tenth >= 10 - self.test)
+        return split * (index < FIRST_STREAM_INDEX)

@@ -1,0 +1,64 @@
+"""The 2,400 objects that a slot can hold, each painted once, when first needed."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.grammar import ANGLES, GREYS, PANEL_SIZE, SIZES, TYPE_NAMES
+from ravengen.rendering.cairo_shapes import mask_radius
+from ravengen.rendering.geometry import CIRCLE, extent
+from ravengen.rendering.masks import coverage
+
+_LEVELS = (len(TYPE_NAMES) - 1, len(SIZES), len(GREYS), len(ANGLES))
+_COUNT = int(np.prod(_LEVELS))
+_MAX_TABLE_BYTES = 160 * 2**20
+
+
+def sprite_ids(objects: Array) -> Array:
+    """A number for each (type, size, color, angle) on the last axis; negative for no object."""
+    ids = objects[..., 0].astype(np.int16) - 1
+    for axis, levels in enumerate(_LEVELS[1:], start=1):
+        ids = ids * levels + objects[..., axis]
+    return ids
+
+
+def centred(image: Array, reach: int) -> Array:
+    """Pad with 0 or crop the last two axes to `reach` pixels around their centre."""
+    half = image.shape[-1] // 2
+    keep = min(half, reach)
+    canvas = np.zeros((*image.shape[:-2], 2 * reach + 1, 2 * reach + 1), dtype=image.dtype)
+    source, target = slice(half - keep, half + keep + 1), slice(reach - keep, reach + keep + 1)
+    canvas[..., target, target] = image[..., source, source]
+    return canvas
+
+
+class Sprites:
+    """Square tiles on white, `reach` pixels around the slot's centre."""
+
+    def __init__(self, side: float, size: int) -> None:
+        self.side, self.size = side, size
+        self.reach = mask_radius(extent(CIRCLE, side, len(SIZES) - 1), size / PANEL_SIZE)
+        tile = (2 * self.reach + 1,) * 2
+        self._kept = _COUNT * tile[0] ** 2 <= _MAX_TABLE_BYTES
+        self._tiles = np.empty((_COUNT * self._kept, *tile), dtype=np.uint8)
+        self._painted = np.zeros(_COUNT, dtype=bool)
+
+    def __getitem__(self, ids: Array) -> Array:
+        if not self._kept:
+            return np.stack([self._paint(sprite) for sprite in ids.tolist()])
+        for sprite in set(ids[~self._painted[ids]].tolist()):
+            self._tiles[sprite] = self._paint(sprite)
+            self._painted[sprite] = True
+        return self._tiles.take(ids, axis=0)
+
+    def _paint(self, sprite: int) -> Array:
+        shape, size_level, color, angle = map(int, np.unravel_index(sprite, _LEVELS))
+        whole, fill = coverage(shape + 1, self.side, size_level, angle, self.size)
+        lightness = ((fill * np.uint16(GREYS[color]) + 127) // 255).astype(np.uint8)
+        return ~centred(whole - np.minimum(lightness, whole), self.reach)
+
+
+@lru_cache(maxsize=8)
+def sprites_for(side: float, size: int) -> Sprites:
+    return Sprites(side, size)

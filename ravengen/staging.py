@@ -1,0 +1,78 @@
+"""Outputs appear whole or not at all: they are built under a hidden name, then renamed."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ravengen.errors import RavenError
+
+PARTIAL = ".partial"
+# Long enough for the workers of a killed command to notice and let go.
+_LOCK_WAIT_SECONDS = 2
+
+
+@contextmanager
+def staged(out: Path, check: Callable[[Path], None] = lambda _: None) -> Iterator[Path]:
+    """Yield a path to fill, and move it to `out` on success. `check(out)` may refuse to."""
+    target = out.resolve()
+    if not target.name:
+        raise RavenError(f"cannot write to {out}: give a file or folder name")
+    partial, replaced, lock = (
+        target.with_name(f".{target.name}{suffix}") for suffix in (PARTIAL, ".replaced", ".lock")
+    )
+    try:
+        check(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock, timeout=_LOCK_WAIT_SECONDS):
+            try:
+                # A kill between the two renames below leaves the earlier folder set aside.
+                if replaced.exists() and not target.exists():
+                    replaced.rename(target)
+                _remove(partial, replaced)
+                check(target)
+                yield partial
+                check(target)
+                if target.is_dir():
+                    target.rename(replaced)
+                elif target.exists():
+                    _flush(partial)
+                partial.replace(target)
+            finally:
+                _remove(partial, replaced if target.exists() else partial)
+                with suppress(OSError):
+                    lock.unlink()
+    except Timeout:
+        raise RavenError(f"another command is writing {out}") from None
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise RavenError(f"cannot write {out}: {reason}") from error
+
+
+def write_file(out: Path, content: bytes) -> None:
+    """Write or replace one small file in a single step."""
+    with staged(out, refuse_unless_file) as partial:
+        partial.write_bytes(content)
+
+
+def refuse_unless_file(out: Path) -> None:
+    if out.exists() and not out.is_file():
+        kind = "a folder" if out.is_dir() else "a device or pipe"
+        raise RavenError(f"{out} is {kind}; give the name of a file")
+
+
+def _flush(path: Path) -> None:
+    """Earlier data is given up only for data that has reached the disk."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)

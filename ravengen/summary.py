@@ -1,0 +1,56 @@
+"""What a dataset holds and how to make it again."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ravengen.arrays import groups
+from ravengen.formats import DatasetLike, open_dataset
+from ravengen.formats.shards import ShardedDataset
+from ravengen.grammar import SPLITS
+from ravengen.provenance import remake_command
+
+
+def info(source: DatasetLike) -> dict[str, Any]:
+    """Variant, seed, versions, counts, fingerprint and command; None where they are not recorded."""
+    dataset = open_dataset(source)
+    provenance, recipe, listing = dataset.provenance, dataset.recipe, dataset.listing
+    flags = ["--format", dataset.format] if dataset.format in ("npz", "parquet") else []
+    flags += ["--no-images"] * (dataset.format.startswith("h5") and not dataset.stores_images)
+    flags += ["--shards", str(dataset.shard_count)] if isinstance(dataset, ShardedDataset) else []
+    notes = list(provenance.notes)
+    if not dataset[
+        np.linspace(0, len(dataset) - 1, 20 * (recipe is None)).astype(int)
+    ].has_attributes.all():
+        notes.append("Puzzles without XML have pixels and answers, but no attributes.")
+
+    def by_split(splits: Any) -> dict[str, int]:
+        return dict(zip(SPLITS, np.bincount(splits, minlength=len(SPLITS)).tolist(), strict=True))
+
+    return {
+        "path": dataset.name,
+        "format": dataset.format,
+        "variant": dataset.variant,
+        "seed": recipe.seed if recipe else None,
+        "count": len(dataset),
+        "splits": by_split(listing.split),
+        "configurations": {
+            dataset.configurations[config].name: by_split(listing.split[rows])
+            for config, rows in groups(listing.config)
+        },
+        "images": dataset.stores_images,
+        "size": dataset.size,
+        "twins": bool(recipe and recipe.twins),
+        "constraints": msgspec.to_builtins(recipe.constraints)
+        if recipe and recipe.constraints
+        else None,
+        "shard": provenance.shard,
+        "fingerprint": dataset.fingerprint,
+        "majority_vote_accuracy": provenance.majority_vote_accuracy,
+        "generator_version": provenance.generator_version,
+        "format_version": provenance.format_version,
+        "ravengen_version": provenance.ravengen_version,
+        "command": remake_command(recipe, provenance.shard, *flags) if recipe else None,
+        "notes": notes,
+    }

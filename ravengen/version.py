@@ -1,0 +1,9 @@
+"""The three things that carry a version."""
+
+__version__ = "0.1.0"
+
+# Raise this whenever any seed would give other attributes or pixels.
+GENERATOR_VERSION = 1
+
+# Raise this whenever stored files change shape, and keep reading the older ones.
+FORMAT_VERSION = 1
