@@ -1,0 +1,1 @@
+"""Models for the harness in `benchmarks`. Those in `simple` need no torch."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,7 @@ from ravengen.grammar import SPLITS, Configuration, find_configuration
 from ravengen.provenance import Provenance, digest, fingerprint_of
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
-from ravengen.rendering.panels import BLOCK_BYTES, draw
+from ravengen.rendering.panels import BLOCK_BYTES, draw, draw_each
 from ravengen.sampling import sample_rows
 from ravengen.version import GENERATOR_VERSION
 from ravengen.workers import Workers
@@ -89,12 +90,12 @@ class Dataset(ABC):
     def each_image(self, rows: Rows, puzzles: Puzzles | None = None) -> Iterator[Array]:
         """The same pixels one puzzle at a time, with only a few in memory."""
         rows = self._checked(rows)
-        if puzzles is None and not self.stores_images:
-            puzzles = self[rows]
+        if not self.stores_images:
+            yield from draw_each(self[rows] if puzzles is None else puzzles, self.size)
+            return
         step = max(BLOCK_BYTES // (16 * self.size**2), 1)
         for start in range(0, len(rows), step):
-            block = slice(start, start + step)
-            yield from self._images(rows[block], None if puzzles is None else puzzles[block])
+            yield from self._images(rows[start : start + step], None)
 
     def load(self, rows: Rows = ALL, workers: Workers | None = None) -> Puzzles:
         """The same as `dataset[rows]`, on several cores."""
@@ -211,3 +212,25 @@ class Generated(Dataset):
     def _list(self) -> Listing:
         config, index = self.recipe.locate(np.arange(len(self)))
         return Listing(config, index, self.recipe.split_of(index))
+
+
+class Subset(Dataset):
+    """Some rows of another dataset, numbered from 0."""
+
+    def __init__(self, whole: Dataset, rows: Array) -> None:
+        super().__init__(whole.path, replace(whole.provenance, fingerprint=None), len(rows))
+        self._whole, self._rows = whole, rows
+        self.format, self.stores_images = whole.format, whole.stores_images
+
+    @property
+    def name(self) -> str:
+        return self._whole.name
+
+    def _read(self, rows: Array) -> Puzzles:
+        return self._whole[self._rows[rows]]
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        return self._whole.images(self._rows[rows], puzzles)
+
+    def _list(self) -> Listing:
+        return Listing(*(column[self._rows] for column in self._whole.listing))

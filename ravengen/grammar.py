@@ -72,6 +72,10 @@ class Component:
         for attribute in ("number", *RULED):
             object.__setattr__(self, attribute, checked_range(attribute, getattr(self, attribute)))
 
+    @property
+    def smallest_side(self) -> float:
+        return min(slot.side for slot in self.slots)
+
     def levels(self, attribute: str) -> tuple[int, int]:
         """The range of an attribute here. Position's is that of the number of objects."""
         if attribute == "angle":

@@ -110,9 +110,11 @@ def _encode(dataset: Dataset, output: Output, rows: Rows) -> _Encoded:
                 pixel_hashes.append(xxh3_64_intdigest(image))
             yield image
 
-    packet = output.writer.encode(
-        puzzles, images() if output.has_pixels else None, dataset.provenance
-    )
+    if output.has_pixels and not (is_foreign or dataset.stores_images):
+        packet = output.writer.encode_drawn(puzzles, dataset.provenance)
+    else:
+        pixels = images() if output.has_pixels else None
+        packet = output.writer.encode(puzzles, pixels, dataset.provenance)
     votes = majority_vote_credit(puzzles)[puzzles.has_attributes]
     return _Encoded(packet, digest(puzzles, dataset.size, pixel_hashes), votes)
 

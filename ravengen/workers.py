@@ -33,7 +33,7 @@ class Workers:
 
     count: int | None = None
     scheduler: str | None = None
-    # Forking starts fastest, but is unsafe elsewhere than Linux, and after torch has run.
+    # Forking starts fastest, but is safe only on Linux, and only for work without torch.
     start_method: str = "fork" if sys.platform == "linux" else "spawn"
 
     def __post_init__(self) -> None:
@@ -44,6 +44,8 @@ class Workers:
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Generator[Result, None, None]:
         """Results in the tasks' order, holding only a few at a time. Close it to stop early."""
+        # Freeing one large block makes glibc keep freed memory, so batches reuse their pages.
+        bytes(30 * 2**20)
         count = min(self.count or available_cores(), len(tasks))
         if self.scheduler:
             yield from _on_cluster(function, tasks, self.scheduler)

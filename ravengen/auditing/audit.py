@@ -142,7 +142,7 @@ def _faults(
     if others:
         seen: dict[int, str] = {}
         for other, theirs in others:
-            for row, like in split_leaks.tested_after_training(scanned, theirs).T.tolist():
+            for row, like in split_leaks.seen_in_training(scanned, theirs).T.tolist():
                 seen.setdefault(
                     row,
                     f"in test, which is {_id(other, theirs, like)} in the train of {other.name}",

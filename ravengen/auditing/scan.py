@@ -9,7 +9,7 @@ import numpy as np
 from ravengen.arrays import Array
 from ravengen.auditing import features, shortcuts
 from ravengen.auditing.holdout import breaks_holdout
-from ravengen.auditing.overlap import Keys, attribute_keys, panel_hashes
+from ravengen.auditing.overlap import key_table, panel_hashes
 from ravengen.auditing.pixel_values import pixel_values
 from ravengen.dataset import Dataset, spans
 from ravengen.grammar import ATTRIBUTES
@@ -31,8 +31,8 @@ class Scan:
     split: Array
     target: Array
     has_attributes: Array
-    panel_keys: Array
-    """(puzzles, 4): the context's and the candidates' key by pixels, then by attributes."""
+    keys: Array
+    """The `key_table`."""
     majority_vote: Array
     nearest_pixels: Array
     unordered_context: Array
@@ -48,13 +48,9 @@ class Scan:
     """(puzzles, attributes, 8): all that one attribute says of each candidate, as a number."""
 
     @property
-    def keys(self) -> tuple[Keys, Keys]:
-        return Keys(*self.panel_keys.T[:2]), Keys(*self.panel_keys.T[2:])
-
-    @property
     def family(self) -> Array:
         """The same for puzzles whose candidates have the same pixels, in any order."""
-        return self.panel_keys[:, 1]
+        return self.keys[:, 1]
 
 
 def scan(dataset: Dataset, workers: Workers, progress: bool = False) -> Scan:
@@ -83,9 +79,9 @@ def _scan_batch(dataset: Dataset, rows: range) -> Scan:
         if not known[i]:
             configuration = puzzles.configurations[puzzles.config[i]]
             candidates[..., i : i + 1] = pixel_values(image[None, 8:], configuration)
-    pixel_keys = Keys.of_panels(hashes)
+    keys = key_table(puzzles, hashes)
     # Choosing by the candidates' hash keeps families whole, and spreads over the dataset.
-    learned = pixel_keys.candidates % np.uint64(len(dataset)) < MAX_LEARNED
+    learned = keys[:, 1] % np.uint64(len(dataset)) < MAX_LEARNED
 
     def credit_if_known(scores: Array) -> Array:
         return np.where(known, shortcuts.credit(scores, target), np.nan).astype(np.float32)
@@ -99,7 +95,7 @@ def _scan_batch(dataset: Dataset, rows: range) -> Scan:
         split=puzzles.split,
         target=target,
         has_attributes=known,
-        panel_keys=np.stack([*pixel_keys, *attribute_keys(puzzles)], axis=1),
+        keys=keys,
         majority_vote=credit_if_known(shortcuts.majority_vote(candidates)),
         nearest_pixels=shortcuts.credit(-distances.sum(axis=2), target).astype(np.float32),
         unordered_context=credit_if_known(shortcuts.unordered_context(values)),

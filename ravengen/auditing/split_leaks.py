@@ -1,43 +1,22 @@
-"""Puzzles that a model would be tested on after training on them."""
+"""Puzzles that a model would be tested on after training on them, as (2, repeats) pairs of rows."""
 
 import numpy as np
 
 from ravengen.arrays import Array
-from ravengen.auditing.overlap import found_in
+from ravengen.auditing.overlap import repeats
 from ravengen.auditing.scan import Scan
 
-# Two puzzles of the least varied configuration share a context about once in 10^11 pairs.
-_CHANCE_OF_SAME_CONTEXT = 1e-11
+_TRAIN, _VAL, _TEST = range(3)
 
 
-def repeats(later: Scan, later_rows: Array, earlier: Scan, earlier_rows: Array) -> Array:
-    """Pairs of rows, (2, repeats): a puzzle among `later_rows`, and its like among `earlier_rows`.
-
-    The same context with other candidates counts too, unless chance explains how often it occurs.
-    """
-    whole = context = np.full(len(later_rows), -1)
-    for ours, theirs in zip(later.keys, earlier.keys, strict=True):
-        same_context = found_in(ours.context[later_rows], theirs.context[earlier_rows])
-        same_whole = found_in(ours.whole[later_rows], theirs.whole[earlier_rows])
-        context, whole = np.maximum(context, same_context), np.maximum(whole, same_whole)
-    by_chance = _CHANCE_OF_SAME_CONTEXT * len(later_rows) * len(earlier_rows)
-    found = (
-        np.where(whole >= 0, whole, context)
-        if np.count_nonzero(context >= 0) > by_chance
-        else whole
-    )
-    return np.stack([later_rows[found >= 0], earlier_rows[found[found >= 0]]])
+def _pairs(later: Scan, is_later: Array, earlier: Scan, is_earlier: Array) -> Array:
+    found = repeats(later.keys[is_later], earlier.keys[is_earlier])
+    return np.stack([np.flatnonzero(is_later)[found >= 0], np.flatnonzero(is_earlier)[found[found >= 0]]])
 
 
 def across_splits(scan: Scan) -> Array:
-    pairs = [
-        repeats(scan, np.flatnonzero(scan.split == split), scan, np.flatnonzero(scan.split < split))
-        for split in (1, 2)
-    ]
-    return np.concatenate(pairs, axis=1)
+    return np.hstack([_pairs(scan, scan.split == s, scan, scan.split < s) for s in (_VAL, _TEST)])
 
 
-def tested_after_training(tested: Scan, trained: Scan) -> Array:
-    return repeats(
-        tested, np.flatnonzero(tested.split == 2), trained, np.flatnonzero(trained.split == 0)
-    )
+def seen_in_training(tested: Scan, trained: Scan) -> Array:
+    return _pairs(tested, tested.split == _TEST, trained, trained.split == _TRAIN)

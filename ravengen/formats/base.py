@@ -14,6 +14,7 @@ from ravengen.errors import RavenError
 from ravengen.grammar import ATTRIBUTES, LAYOUT_TARGETS, OBJECT_LEVELS, RULE_NAMES, SPLITS, UNIFORM
 from ravengen.provenance import PROVENANCE_FILE, Provenance
 from ravengen.puzzles import Puzzles
+from ravengen.rendering.panels import draw_each
 
 Handle = TypeVar("Handle")
 
@@ -32,6 +33,11 @@ class Writer(ABC):
     @staticmethod
     @abstractmethod
     def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any: ...
+
+    @classmethod
+    def encode_drawn(cls, puzzles: Puzzles, provenance: Provenance) -> Any:
+        """For pixels that follow from the attributes, where a format may know a shortcut."""
+        return cls.encode(puzzles, draw_each(puzzles, provenance.size), provenance)
 
     @abstractmethod
     def add(self, packet: Any) -> None: ...

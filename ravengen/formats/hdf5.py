@@ -10,7 +10,6 @@ from typing import Any
 import deflate
 import h5py
 import numpy as np
-from isal import isal_zlib
 
 from ravengen.arrays import Array
 from ravengen.dataset import BATCH, Dataset, Listing
@@ -18,6 +17,7 @@ from ravengen.errors import RavenError
 from ravengen.formats.base import PerProcess, Writer, check_column, reading
 from ravengen.provenance import MAX_PROVENANCE_BYTES, Provenance, check_format_version
 from ravengen.puzzles import COLUMNS, Puzzles
+from ravengen.rendering.compressed import draw_compressed, zlib_stream
 
 _FORMAT = "ravengen"
 # Puzzles per chunk. Each divides a batch, so that workers can compress whole chunks.
@@ -55,15 +55,20 @@ class Hdf5Writer(Writer):
 
     @staticmethod
     def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
-        chunks = {} if images is None else {"image": [isal_zlib.compress(i, 1) for i in images]}
+        chunks = {} if images is None else {"image": [zlib_stream(i) for i in images]}
         for name in COLUMNS:
             column, step = getattr(puzzles, name), _CHUNKS[name]
             padded = np.zeros((-(-len(column) // step) * step, *column.shape[1:]), column.dtype)
             padded[: len(column)] = column
             chunks[name] = [
-                isal_zlib.compress(c, 2) for c in padded.reshape(len(padded) // step, -1)
+                zlib_stream(c) for c in padded.reshape(len(padded) // step, -1)
             ]
         return len(puzzles), chunks
+
+    @classmethod
+    def encode_drawn(cls, puzzles: Puzzles, provenance: Provenance) -> Any:
+        count, chunks = cls.encode(puzzles, None, provenance)
+        return count, {**chunks, "image": draw_compressed(puzzles, provenance.size)}
 
     def add(self, packet: Any) -> None:
         count, chunks = packet

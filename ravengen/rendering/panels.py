@@ -1,6 +1,8 @@
 """Panels, pasted from sprites."""
 
+from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,14 @@ from ravengen.rendering.geometry import centre
 from ravengen.rendering.sprites import sprite_ids, sprites_for
 
 # Pasting this many bytes of panels at a time keeps them in the cache.
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 2**21
 
 Window = tuple[slice, slice]
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
+    """Where one slot's sprite goes."""
+
     component: int
     slot: int
     side: float
@@ -26,71 +30,89 @@ class _Place(NamedTuple):
     covers_others: bool
 
 
-def windows(slot: Slot, reach: int, size: int) -> tuple[Window, Window]:
-    """Where a tile around the slot's centre meets the panel: in the panel, and in the tile."""
-    middle = centre(slot, size)
-    rows, columns = (slice(max(at - reach, 0), min(at + reach + 1, size)) for at in middle)
-    top, left = (at - reach for at in middle)
-    in_tile = (
-        slice(rows.start - top, rows.stop - top),
-        slice(columns.start - left, columns.stop - left),
-    )
-    return (rows, columns), in_tile
+def windows(slot: Slot, reach: int, size: int, lines: range | None = None) -> tuple[Window, Window]:
+    """Where a tile around the slot's centre meets a panel's `lines`: in them, and in the tile."""
+    in_panel, in_tile = [], []
+    for at, span in zip(centre(slot, size), (lines or range(size), range(size)), strict=True):
+        start = max(at - reach, span.start)
+        stop = max(min(at + reach + 1, span.stop), start)
+        in_panel.append(slice(start - span.start, stop - span.start))
+        in_tile.append(slice(start - at + reach, stop - at + reach))
+    return (in_panel[0], in_panel[1]), (in_tile[0], in_tile[1])
 
 
 @cache
-def _places(configuration: Configuration, size: int) -> list[_Place]:
-    taken = np.zeros((size, size), dtype=bool)
-    places = []
+def places(configuration: Configuration, size: int, lines: range) -> list[Place]:
+    """The slots that reach into these lines of a panel, in drawing order."""
+    taken = np.zeros((len(lines), size), dtype=bool)
+    found = []
     for i, component in enumerate(configuration.components):
         for j, slot in enumerate(component.slots):
-            panel, tile = windows(slot, sprites_for(slot.side, size).reach, size)
-            places.append(_Place(i, j, slot.side, panel, tile, bool(taken[panel].any())))
-            taken[panel] = True
-    return places
+            panel, tile = windows(slot, sprites_for(slot.side, size).reach, size, lines)
+            if taken[panel].size:
+                found.append(Place(i, j, slot.side, panel, tile, bool(taken[panel].any())))
+                taken[panel] = True
+    return found
+
+
+def paste(out: Array, at: Array, ids: Array, configuration: Configuration, lines: range) -> None:
+    """Draw some lines of panels into `out[at]`, from sprite ids by panel, component and slot."""
+    size = out.shape[-1]
+    step = BLOCK_BYTES // (len(lines) * size)
+    divider = range(size // 2, size // 2 + max(size // PANEL_SIZE, 1))
+    to_paste = [(p, sprites_for(p.side, size)) for p in places(configuration, size, lines)]
+    for start in range(0, len(at), step):
+        block, block_ids = at[start : start + step], ids[start : start + step]
+        out[block] = _blank(len(lines), size)
+        for place, sprites in to_paste:
+            here = block_ids[:, place.component, place.slot]
+            filled = (here >= 0).nonzero()[0]
+            if not filled.size:
+                continue
+            tiles, where = sprites.tiles(here[filled], place.tile), (block[filled], *place.panel)
+            if place.covers_others:
+                # White is see-through; every other pixel replaces what lies under it.
+                np.minimum(tiles, out[where] | -(tiles != 255).view(np.uint8), out=tiles)
+            out[where] = tiles
+        for line in divider:
+            if configuration.divider == "vertical":
+                out[block, :, line] = 0
+            elif configuration.divider == "horizontal" and line in lines:
+                out[block, line - lines.start] = 0
+
+
+@cache
+def _blank(height: int, width: int) -> Array:
+    return np.full((height, width), 255, dtype=np.uint8)
 
 
 def draw_panels(cells: Array, configuration: Configuration, size: int = PANEL_SIZE) -> Array:
     """Panels of one configuration: (..., components, slots, 4) to (..., size, size) uint8."""
-    panels = np.empty((*cells.shape[:-3], size, size), dtype=np.uint8)
-    _paste(panels.reshape(-1, size, size), cells.reshape(-1, *cells.shape[-3:]), configuration)
-    return panels
+    ids = sprite_ids(cells).reshape(-1, *cells.shape[-3:-1])
+    panels = np.empty((len(ids), size, size), dtype=np.uint8)
+    paste(panels, np.arange(len(ids)), ids, configuration, range(size))
+    return panels.reshape(*cells.shape[:-3], size, size)
 
 
 def draw(puzzles: Puzzles, size: int = PANEL_SIZE) -> Array:
     """The context and candidates of each puzzle: (puzzles, 16, size, size) uint8."""
-    parts = list(puzzles.by_configuration())
-    if len(parts) == 1:
-        return draw_panels(puzzles.cells, parts[0][0], size)
-    images = np.empty((len(puzzles), 16, size, size), dtype=np.uint8)
+    panels = np.empty((len(puzzles) * 16, size, size), dtype=np.uint8)
+    ids = sprite_ids(puzzles.cells).reshape(-1, *puzzles.cells.shape[2:4])
+    for configuration, rows in puzzles.by_configuration():
+        at = (rows[:, None] * 16 + np.arange(16)).reshape(-1)
+        paste(panels, at, ids[at], configuration, range(size))
+    return panels.reshape(-1, 16, size, size)
+
+
+def draw_each(puzzles: Puzzles, size: int = PANEL_SIZE) -> Iterator[Array]:
+    """The same one puzzle at a time, while its pixels are still in the cache."""
     step = max(BLOCK_BYTES // (16 * size**2), 1)
-    for configuration, rows in parts:
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step]
-            images[block] = draw_panels(puzzles.cells[block], configuration, size)
-    return images
-
-
-def _paste(panels: Array, cells: Array, configuration: Configuration) -> None:
-    size = panels.shape[-1]
-    all_ids = sprite_ids(cells)
-    step = BLOCK_BYTES // size**2
-    for start in range(0, len(panels), step):
-        block, ids = panels[start : start + step], all_ids[start : start + step]
-        block.fill(255)
-        for place in _places(configuration, size):
-            here = ids[:, place.component, place.slot]
-            filled = np.flatnonzero(here >= 0)
-            if not filled.size:
-                continue
-            tiles = sprites_for(place.side, size)[here[filled]][:, *place.tile]
-            where = (slice(None) if len(filled) == len(block) else filled, *place.panel)
-            if place.covers_others:
-                # White is see-through; every other pixel replaces what lies under it.
-                tiles = np.minimum(tiles, -(tiles != 255).view(np.uint8) | block[where].copy())
-            block[where] = tiles
-        line = slice(size // 2, size // 2 + max(size // PANEL_SIZE, 1))
-        if configuration.divider == "vertical":
-            block[:, :, line] = 0
-        elif configuration.divider == "horizontal":
-            block[:, line] = 0
+    ids, start = sprite_ids(puzzles.cells), 0
+    for config, run in groupby(puzzles.config.tolist()):
+        stop = start + len(list(run))
+        for first in range(start, stop, step):
+            block = ids[first : min(first + step, stop)].reshape(-1, *ids.shape[2:])
+            panels = np.empty((len(block), size, size), dtype=np.uint8)
+            paste(panels, np.arange(len(block)), block, puzzles.configurations[config], range(size))
+            yield from panels.reshape(-1, 16, size, size)
+        start = stop

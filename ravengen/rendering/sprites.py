@@ -11,7 +11,7 @@ from ravengen.rendering.geometry import CIRCLE, extent
 from ravengen.rendering.masks import coverage
 
 _LEVELS = (len(TYPE_NAMES) - 1, len(SIZES), len(GREYS), len(ANGLES))
-_COUNT = int(np.prod(_LEVELS))
+SPRITE_COUNT = int(np.prod(_LEVELS))
 _MAX_TABLE_BYTES = 160 * 2**20
 
 
@@ -40,17 +40,19 @@ class Sprites:
         self.side, self.size = side, size
         self.reach = mask_radius(extent(CIRCLE, side, len(SIZES) - 1), size / PANEL_SIZE)
         tile = (2 * self.reach + 1,) * 2
-        self._kept = _COUNT * tile[0] ** 2 <= _MAX_TABLE_BYTES
-        self._tiles = np.empty((_COUNT * self._kept, *tile), dtype=np.uint8)
-        self._painted = np.zeros(_COUNT, dtype=bool)
+        self._kept = SPRITE_COUNT * tile[0] ** 2 <= _MAX_TABLE_BYTES
+        self._tiles = np.empty((SPRITE_COUNT * self._kept, *tile), dtype=np.uint8)
+        self._painted = np.zeros(SPRITE_COUNT, dtype=bool)
 
-    def __getitem__(self, ids: Array) -> Array:
+    def tiles(self, ids: Array, window: tuple[slice, slice]) -> Array:
+        """A fresh copy of part of each tile."""
         if not self._kept:
-            return np.stack([self._paint(sprite) for sprite in ids.tolist()])
-        for sprite in set(ids[~self._painted[ids]].tolist()):
-            self._tiles[sprite] = self._paint(sprite)
-            self._painted[sprite] = True
-        return self._tiles.take(ids, axis=0)
+            return np.stack([self._paint(sprite)[window] for sprite in ids.tolist()])
+        if not (painted := self._painted.take(ids)).all():
+            for sprite in set(ids[~painted].tolist()):
+                self._tiles[sprite] = self._paint(sprite)
+                self._painted[sprite] = True
+        return self._tiles[ids, *window]
 
     def _paint(self, sprite: int) -> Array:
         shape, size_level, color, angle = map(int, np.unravel_index(sprite, _LEVELS))

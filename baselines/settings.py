@@ -1,0 +1,79 @@
+"""Every model's settings with their defaults. docs/models.md explains them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Width = Annotated[int, Meta(ge=1, le=4096)]
+Batch = Annotated[int, Meta(ge=8, le=65536)]
+Weight = Annotated[float, Meta(ge=0, le=1000)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Slip = Annotated[float, Meta(ge=1e-6, le=1)]
+Rate = Annotated[float, Meta(gt=0, le=1)]
+
+
+class NoSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ThreeStageSettings(NoSettings, frozen=True):
+    """A setting's prefix names the first stage that it affects."""
+
+    perception: Literal["pixels", "oracle"] = "pixels"
+    reasoner: Literal["map", "mlp"] = "map"
+
+    cnn_puzzles: Count = 7000
+    cnn_labels: Share = 1.0
+    cnn_input: Literal["ink", "centred"] = "ink"
+    cnn_normalisation: Literal["batch", "group", "none"] = "batch"
+    cnn_channels: Width = 24
+    cnn_features: Width = 128
+    cnn_augmentation: Weight = 1.0
+    cnn_reconstruction_weight: Weight = 10.0
+    cnn_steps: Count = 6000
+    cnn_batch: Batch = 192
+    cnn_learning_rate: Rate = 0.004
+
+    vae_labels: Share = 1.0
+    vae_hidden: Width = 256
+    vae_style: Width = 4
+    vae_type_weight: Weight = 1.0
+    vae_size_weight: Weight = 1.0
+    vae_color_weight: Weight = 1.0
+    vae_angle_weight: Weight = 1.0
+    vae_number_weight: Weight = 1.0
+    vae_position_weight: Weight = 1.0
+    vae_reconstruction_weight: Weight = 0.1
+    vae_kl_weight: Weight = 0.002
+    vae_kl_schedule: Literal["annealed", "constant", "off"] = "annealed"
+    vae_steps: Count = 3000
+    vae_batch: Batch = 96
+    vae_learning_rate: Rate = 0.003
+
+    map_puzzles: Count = 4200
+    map_capacity: Annotated[int, Meta(ge=1, le=200)] = 30
+    map_min_support: Share = 0.004
+    map_slip: Slip = 0.01
+    map_small_size_slip: Slip = 0.2
+
+    mlp_puzzles: Count = 42_000
+    mlp_hidden: Width = 256
+    mlp_steps: Count = 6000
+    mlp_batch: Batch = 128
+    mlp_learning_rate: Rate = 0.003
+
+
+class EndToEndSettings(NoSettings, frozen=True):
+    epochs: Annotated[float, Meta(gt=0, le=10_000)] = 50
+    batch: Batch = 64
+    learning_rate: Rate = 0.002
+    weight_decay: Weight = 0.01
+    image_size: Annotated[int, Meta(ge=32, le=512)] = 80
+    width: Width = 64
+    mixed_precision: bool = True
+
+
+class SclSettings(EndToEndSettings, frozen=True):
+    width: Width = 16
+    learning_rate: Rate = 0.005

@@ -1,0 +1,1 @@
+"""The three-stage neuro-symbolic model: CNN, supervised VAE, cognitive map. Start at `model`."""

@@ -1,0 +1,87 @@
+"""Stage 1: a CNN from the crop of a slot, or of a whole panel, to dense features."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from baselines.settings import ThreeStageSettings
+from baselines.three_stage.crops import CROP, Crops, augmented, ink
+from baselines.three_stage.examples import NO_LABEL, Examples
+from baselines.three_stage.percepts import LEVEL_COUNTS
+from baselines.weights import Optimiser
+
+
+class Cnn(nn.Module):
+    """Its linear heads train it, and score it alone. Later stages use only `configuration`."""
+
+    def __init__(self, settings: ThreeStageSettings, configurations: int) -> None:
+        super().__init__()
+        self.centred = settings.cnn_input == "centred"
+        width, features = settings.cnn_channels, settings.cnn_features
+
+        def layer(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+            normalisation = {
+                "batch": nn.BatchNorm2d(outputs),
+                "group": nn.GroupNorm(1, outputs),
+                "none": nn.Identity(),
+            }[settings.cnn_normalisation]
+            return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, 2, kernel // 2), normalisation, nn.ReLU(inplace=True))
+
+        self.convolutions = nn.Sequential(layer(1, width, 5), layer(width, 2 * width, 3), layer(2 * width, 3 * width, 3))
+        self.dense = nn.Linear(3 * width * (CROP // 8) ** 2, features)
+        self.scale = nn.Linear(1, features)
+        self.configuration = nn.Linear(features, configurations)
+        self.filled = nn.Linear(features, 1)
+        self.levels = nn.Linear(features, sum(LEVEL_COUNTS.values()))
+        self.pixels = nn.Linear(features, CROP * CROP)
+
+    def forward(self, inked: Tensor, sides: Tensor) -> Tensor:
+        """(crops, 32, 32) and (crops,) to (crops, features)."""
+        images = (2 * inked - 1 if self.centred else inked)[:, None]
+        maps = self.convolutions(images.to(memory_format=torch.channels_last))
+        return functional.silu(self.dense(maps.permute(0, 2, 3, 1).flatten(1)) + self.scale(sides.log()[:, None]))
+
+    @torch.no_grad()
+    def features(self, crops: Crops) -> Tensor:
+        device = self.dense.weight.device
+        batches = zip(crops.pixels.split(256), crops.sides.split(256), strict=True)
+        return torch.cat([self(ink(pixels.to(device)), sides.to(device)) for pixels, sides in batches])
+
+
+def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy over the entries that have a label; 0 if none has."""
+    total = functional.cross_entropy(logits, labels, ignore_index=NO_LABEL, reduction="sum")
+    return total / (labels != NO_LABEL).sum().clamp(min=1)
+
+
+def train_cnn(cnn: Cnn, examples: Examples, settings: ThreeStageSettings, generator: torch.Generator) -> None:
+    device = cnn.dense.weight.device
+    optimiser = Optimiser(cnn, settings.cnn_learning_rate, settings.cnn_steps)
+    panel_count = settings.cnn_batch // 8
+    slot_count = settings.cnn_batch - panel_count
+    cnn.train()
+    for step in range(settings.cnn_steps):
+        groups, labelled = examples.draw_groups(slot_count, settings.cnn_labels, generator)
+        # Slots are drawn evenly from the groups' slots, so that grids get their share.
+        group, slot = (examples.members[groups] >= 0).nonzero().T
+        chosen = torch.randperm(len(group), generator=generator)[:slot_count]
+        groups, labelled, slot = groups[group[chosen]], labelled[group[chosen]].to(device), slot[chosen]
+        panels = examples.panels[torch.randint(len(examples.panels), (panel_count,), generator=generator)]
+        numbers = torch.cat([examples.members[groups, slot], panels[:, 0]])
+        inked = ink(examples.crops.pixels[numbers])
+        seen = augmented(inked, settings.cnn_augmentation, generator)
+        features = cnn(seen.to(device), examples.crops.sides[numbers].to(device))
+        objects, whole = features[:slot_count], features[slot_count:]
+
+        levels = examples.levels[groups, slot].long().to(device)
+        filled = (levels[:, 0] != NO_LABEL).float()
+        levels[~labelled] = NO_LABEL
+        heads = cnn.levels(objects).split(list(LEVEL_COUNTS.values()), dim=1)
+        loss = (
+            sum(masked_loss(head, labels) for head, labels in zip(heads, levels.T, strict=True))
+            + functional.binary_cross_entropy_with_logits(cnn.filled(objects)[:, 0], filled, labelled.float())
+            + functional.cross_entropy(cnn.configuration(whole), panels[:, 1].to(device))
+            + settings.cnn_reconstruction_weight * functional.mse_loss(cnn.pixels(features), inked.flatten(1).to(device))
+        )
+        optimiser.step(loss, step)
+    cnn.eval()

@@ -1,0 +1,94 @@
+"""Cutting panels into one small square per slot."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from xxhash import xxh3_64_intdigest
+
+from ravengen.arrays import Array
+from ravengen.grammar import Slot
+
+CROP = 32
+WHOLE_PANEL = Slot(0.5, 0.5, 1, 1)
+
+
+def slot_window(slot: Slot, size: int) -> tuple[slice, slice]:
+    """The slot's square, with a pixel to spare for outlines, moved to lie inside the panel."""
+    side = min(round(size * slot.side) + 1, size)
+    starts = (min(max(int(size * at) - side // 2, 0), size - side) for at in slot[:2])
+    rows, columns = (slice(start, start + side) for start in starts)
+    return rows, columns
+
+
+@cache
+def _resampler(side: int) -> Tensor:
+    """(side, CROP): antialiased bilinear resizing as a matrix."""
+    eye = torch.eye(side)[None, None]
+    return functional.interpolate(eye, (side, CROP), mode="bilinear", antialias=True)[0, 0]
+
+
+class Crops(NamedTuple):
+    pixels: Tensor
+    """(crops, 32, 32) uint8"""
+    sides: Tensor
+    """Each crop's width as a fraction of its panel."""
+
+
+class Cutter:
+    """Collects crops, each different one once: empty slots and unchanged objects recur a lot."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[float, int], int] = {}
+        self._pixels: list[Tensor] = []
+        self._sides: list[float] = []
+
+    def cut(self, panels: Array, slot: Slot) -> Array:
+        """Cut one slot out of (puzzles, panels, size, size), and return each crop's number."""
+        tiles = np.ascontiguousarray(panels[..., *slot_window(slot, panels.shape[-1])])
+        tiles = tiles.reshape(-1, *tiles.shape[-2:])
+        keys = [(slot.side, xxh3_64_intdigest(tile)) for tile in tiles]
+        # Sorting keeps the order of crops, and so rounding, apart from the order of candidates.
+        new = sorted({key: i for i, key in enumerate(keys) if key not in self._numbers}.items())
+        for key, _ in new:
+            self._numbers[key] = len(self._numbers)
+        self._sides += [slot.side] * len(new)
+        resampler = _resampler(tiles.shape[-1])
+        for start in range(0, len(new), 32):
+            block = torch.from_numpy(tiles[[i for _, i in new[start : start + 32]]]).float()
+            self._pixels.append((resampler.T @ (block @ resampler)).round().to(torch.uint8))
+        return np.array([self._numbers[key] for key in keys]).reshape(panels.shape[:2])
+
+    def crops(self) -> Crops:
+        return Crops(torch.cat(self._pixels), torch.tensor(self._sides))
+
+
+def ink(pixels: Tensor) -> Tensor:
+    """0 for white to 1 for black."""
+    return 1 - pixels.float() / 255
+
+
+def augmented(inked: Tensor, strength: float, generator: torch.Generator) -> Tensor:
+    """Imitate other renderers: shapes move and grow by part of a pixel, and lines vary in weight."""
+    count = len(inked) * 2 // 3
+    if not (count and strength):
+        return inked
+
+    def uniform(*shape: int) -> Tensor:
+        return strength * (2 * torch.rand(count, *shape, generator=generator) - 1)
+
+    touched = torch.randperm(len(inked), generator=generator)[:count]
+    # Resampling each axis is a small matrix product, which is quicker than a general warp.
+    steps = torch.arange(CROP) - (CROP - 1) / 2
+    zoomed = steps * (1 + 0.035 * uniform(1, 1))
+    rows, columns = ((1 - (steps[:, None] - zoomed - 0.4 * uniform(1, 1)).abs()).relu() for _ in range(2))
+    moved = rows.transpose(1, 2) @ inked[touched] @ columns
+    # Mixing in the darkest or the lightest neighbour leaves flat fills, and so colors, alone.
+    weight = 0.2 * uniform(1, 1)
+    extreme = weight.sign() * moved
+    for axis in (1, 2):
+        extreme = extreme.maximum(extreme.roll(1, axis)).maximum(extreme.roll(-1, axis))
+    return inked.index_copy(0, touched, moved.lerp(weight.sign() * extreme, weight.abs()))

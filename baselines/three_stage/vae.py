@@ -1,0 +1,116 @@
+"""Stage 2: a supervised VAE whose latent has a named slice for each attribute."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from baselines.settings import ThreeStageSettings
+from baselines.three_stage.cnn import Cnn, masked_loss
+from baselines.three_stage.crops import CROP, Crops, augmented, ink
+from baselines.three_stage.examples import NO_LABEL, Examples
+from baselines.three_stage.percepts import LEVEL_COUNTS
+from baselines.weights import Optimiser
+from ravengen.grammar import MAX_SLOTS
+
+# Slices are read as logits. The gain lets a latent near its unit prior still be confident.
+GAIN = 4.0
+Latent = dict[str, Tensor]
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor
+    log_variance: Tensor
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        noise = torch.randn(self.mean.shape, generator=generator).to(self.mean.device)
+        return self.mean + noise * (self.log_variance / 2).exp()
+
+    def divergence(self) -> Tensor:
+        """KL from the unit Gaussian, summed over all entries."""
+        return (self.mean**2 + self.log_variance.exp() - 1 - self.log_variance).sum() / 2
+
+
+class Vae(nn.Module):
+    """Each slot has type, size, color, angle, position (it is filled) and an unsupervised style.
+
+    A component's slots together have number.
+    """
+
+    def __init__(self, settings: ThreeStageSettings) -> None:
+        super().__init__()
+        self.widths = {**LEVEL_COUNTS, "position": 1, "style": settings.vae_style}
+        hidden, latent = settings.vae_hidden, sum(self.widths.values())
+        self.encoder = nn.Sequential(
+            nn.Linear(settings.cnn_features, hidden), nn.SiLU(), nn.Linear(hidden, 2 * latent)
+        )
+        self.number_height = nn.Parameter(torch.tensor(2.0))
+        self.number_log_variance = nn.Parameter(torch.full((MAX_SLOTS + 1,), -2.0))
+        self.decoder = nn.Sequential(
+            nn.Linear(latent + 1, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), nn.Linear(hidden, CROP * CROP)
+        )
+
+    def encode(self, features: Tensor) -> Gaussian:
+        """(slots, features) to (slots, latent)."""
+        mean, log_variance = self.encoder(features).chunk(2, dim=-1)
+        return Gaussian(mean, (log_variance - 2).clamp(-12, 4))
+
+    def encode_number(self, filled: Tensor) -> Gaussian:
+        """From the expected count of filled slots, a unit per count that peaks there."""
+        counts = torch.arange(MAX_SLOTS + 1, device=filled.device)
+        mean = self.number_height * torch.exp(-3 * (filled[..., None] - counts) ** 2)
+        return Gaussian(mean, self.number_log_variance.expand_as(mean))
+
+    def slices(self, latent: Tensor) -> Latent:
+        return dict(zip(self.widths, latent.split(list(self.widths.values()), dim=-1), strict=True))
+
+    def beliefs(self, latent: Tensor) -> Latent:
+        """Each slice as probabilities, which is also how the decoder takes it."""
+        slices = self.slices(latent)
+        levels = {name: (GAIN * slices[name]).softmax(dim=-1) for name in LEVEL_COUNTS}
+        return {**levels, "position": (GAIN * slices["position"]).sigmoid(), "style": slices["style"]}
+
+    def decode(self, beliefs: Latent, sides: Tensor) -> Tensor:
+        """Ink, (slots, 32, 32). Set a slice to a one-hot vector to redraw the object with it."""
+        inputs = [beliefs[name] * (beliefs["position"] if name in LEVEL_COUNTS else 1) for name in self.widths]
+        return self.decoder(torch.cat([*inputs, sides.log()[:, None]], dim=1)).view(-1, CROP, CROP)
+
+
+def _kl_weight(settings: ThreeStageSettings, step: int) -> float:
+    ramp = {"annealed": min(2 * step / settings.vae_steps, 1), "constant": 1, "off": 0}
+    return settings.vae_kl_weight * ramp[settings.vae_kl_schedule]
+
+
+def train_vae(vae: Vae, cnn: Cnn, examples: Examples, settings: ThreeStageSettings, generator: torch.Generator) -> None:
+    device, crops = vae.number_height.device, examples.crops
+    # The CNN is frozen, so each crop's features are made once, from one augmented view.
+    views = (augmented(ink(pixels), settings.cnn_augmentation, generator) for pixels in crops.pixels.split(1024))
+    features = cnn.features(Crops(torch.cat([(255.5 - 255 * view).to(torch.uint8) for view in views]), crops.sides))
+    optimiser = Optimiser(vae, settings.vae_learning_rate, settings.vae_steps)
+    for step in range(settings.vae_steps):
+        groups, labelled = examples.draw_groups(settings.vae_batch, settings.vae_labels, generator)
+        group, slot = (examples.members[groups] >= 0).nonzero().T
+        numbers = examples.members[groups[group], slot]
+        levels = examples.levels[groups[group], slot].long().to(device)
+        group, labelled = group.to(device), labelled.to(device)
+
+        def per_group(values: Tensor, group: Tensor = group) -> Tensor:
+            return values.new_zeros(settings.vae_batch).index_add(0, group, values)
+
+        objects = vae.encode(features[numbers])
+        number = vae.encode_number(per_group(vae.beliefs(objects.mean)["position"][:, 0]))
+        latent = objects.sample(generator)
+        slices, filled = vae.slices(GAIN * latent), (levels[:, 0] != NO_LABEL).float()
+        levels[~labelled[group]] = NO_LABEL
+        counts = torch.where(labelled, per_group(filled).long(), NO_LABEL)
+        drawn = vae.decode(vae.beliefs(latent), crops.sides[numbers].to(device))
+        losses = {
+            **{name: masked_loss(slices[name], levels[:, i]) for i, name in enumerate(LEVEL_COUNTS)},
+            "position": functional.binary_cross_entropy_with_logits(slices["position"][:, 0], filled, labelled[group].float()),
+            "number": masked_loss(GAIN * number.sample(generator), counts),
+            "reconstruction": ((drawn - ink(crops.pixels[numbers].to(device))) ** 2).sum() / len(numbers),
+        }
+        divergence = (objects.divergence() + number.divergence()) / len(numbers)
+        supervised = sum(getattr(settings, f"vae_{name}_weight") * loss for name, loss in losses.items())
+        optimiser.step(supervised + _kl_weight(settings, step) * divergence, step)

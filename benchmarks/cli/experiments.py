@@ -1,0 +1,99 @@
+"""`benchmarks report`, `ablate`, `sweep` and `speed`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.cli.options import SEEDS, device_option, out_option, print_results, quick_option
+from ravengen.cli.common import PATH, json_option, print_json, say, scheduler_option, table, workers_option
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=PATH)
+@click.option("--out", type=PATH, help="The name for the .md and .html, or their folder.  [default: runs/report]")
+def report(paths: tuple[Path, ...], out: Path | None) -> None:
+    """Turn result files into Markdown and one HTML page.
+
+    PATHS are result files or folders of them; by default, runs.
+    """
+    from benchmarks import report
+
+    paths = paths or (Path("runs"),)
+    stem = out or (paths[0] if paths[0].is_dir() else paths[0].parent)
+    stem = stem / "report" if stem.is_dir() else stem.with_suffix("") if stem.suffix in (".md", ".html") else stem
+    click.echo(report.report(paths, stem), nl=False)
+    say(f"Wrote {stem}.md and {stem}.html")
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--variant", "variants", multiple=True, default=["raven", "fair", "sealed"], show_default=True)
+@click.option("--seeds", type=SEEDS, default=3, show_default=True, metavar="N")
+@device_option
+@quick_option
+@workers_option
+@scheduler_option
+@out_option
+@json_option
+def ablate(workers: int | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
+    """Run the ablations of the three-stage model. A rerun resumes.
+
+    NAMES are any of reasoner, vae, perception, holdout, transfer and data; by default, all.
+    """
+    from benchmarks.ablations import EXPERIMENTS, ablation_tasks
+    from benchmarks.batch import run_all
+    from benchmarks.results import by_series
+    from benchmarks.tables import by_condition
+
+    results = list(run_all(ablation_tasks(**options), workers, scheduler, progress=True))
+    if as_json:
+        print_results(results)
+        return
+    for name, experiment in EXPERIMENTS.items():
+        if series := by_series(result for result in results if result.experiment == name):
+            click.echo(f"{experiment.question}\n{table(by_condition(series), '  ')}\n")
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@device_option
+@quick_option
+@workers_option
+@scheduler_option
+@out_option
+@json_option
+def sweep(as_json: bool, **options: Any) -> None:
+    """Search a model's settings on val, from a TOML file. A rerun resumes."""
+    from benchmarks import sweep
+    from benchmarks.tables import by_condition
+
+    outcome = sweep.sweep(progress=True, **options)
+    if as_json:
+        print_results([*(result for runs in outcome.on_val for result in runs), *outcome.on_test], best=outcome.best)
+        return
+    click.echo(table(by_condition([*outcome.on_val, outcome.on_test])))
+    click.echo("\nBest on val: " + " ".join(f"--set {key}={value}" for key, value in outcome.best.items()))
+
+
+@click.command()
+@click.argument("groups", nargs=-1)
+@click.option("--puzzles", "counts", type=click.IntRange(70), multiple=True, default=[70_000], show_default=True, help="Dataset size. Repeatable.")
+@click.option("--quick", is_flag=True, help="The same as --puzzles 700.")
+@click.option("--folder", type=PATH, help="Where to write the scratch data.  [default: the temporary folder]")
+@json_option
+def speed(groups: tuple[str, ...], counts: tuple[int, ...], quick: bool, folder: Path | None, as_json: bool) -> None:
+    """Time commands and API calls beside raven-gen and np.load, in one run.
+
+    GROUPS are any of main, variants, formats, tools, loaders and model, or all; by default, main.
+    The comparison with raven-gen needs: pip install raven-gen
+    """
+    import msgspec
+
+    from benchmarks.speed.suite import as_rows, measure
+
+    timings = measure(groups or ("main",), (700,) if quick else counts, folder, say)
+    if as_json:
+        print_json({"timings": msgspec.to_builtins(timings)})
+    else:
+        click.echo(table(as_rows(timings)))

@@ -1,0 +1,161 @@
+"""`benchmarks run`, `list`, `explain`, `memory` and `score`."""
+
+import json
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from benchmarks.cli.options import SEEDS, device_option, out_option, print_results, quick_option
+from ravengen.cli.common import PATH, json_option, pairs, say, table
+from ravengen.errors import require
+
+if TYPE_CHECKING:
+    from benchmarks.results import Result
+
+checkpoint_option = click.option("--checkpoint", type=PATH, help="A run's folder.  [default: the newest in runs/]")
+
+
+def _value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _print(results: Sequence["Result"], as_json: bool) -> None:
+    from benchmarks.results import by_series
+    from benchmarks.tables import data_name, side_by_side
+
+    if as_json:
+        print_results(results)
+        return
+    first = results[0]
+    click.echo(f"{first.model}{' (oracle)' * first.oracle}{' (quick)' * first.quick}. Supervision: {first.supervision}")
+    for budget in dict.fromkeys(result.budget for result in results if result.budget):
+        click.echo(f"Budget: {budget}")
+    click.echo("\n" + table(side_by_side(by_series(results), data_name)))
+
+
+@click.command()
+@click.argument("model")
+@click.option("--data", multiple=True, metavar="PATH", help="A dataset, or a variant's name. Repeatable.  [default: raven, fair]")
+@click.option("--test-data", metavar="PATH", help="Score on every puzzle of this other dataset.")
+@click.option("--seeds", type=SEEDS, default=1, metavar="N", help="Train this many times.")
+@click.option("--seed", default=0, help="The first model seed.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A setting of the model. Repeatable.")
+@click.option("--split", type=click.Choice(["test", "val"]), default="test", help="Use val while you tune.")
+@click.option("--train-puzzles", type=int, metavar="N", help="Train on only this many.")
+@click.option("--checkpoint", type=PATH, help="Score the weights in this run's folder, without training.")
+@device_option
+@quick_option
+@out_option
+@json_option
+def run(data: tuple[str, ...], seeds: int, seed: int, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Train a model, score it, and write a result file.
+
+    MODEL is a name from benchmarks list, or package.module:factory. An interrupted run resumes.
+
+    \b
+      benchmarks run model
+      benchmarks run model --data sealed --seeds 3
+      benchmarks run model --checkpoint runs/<folder> --test-data RAVEN-10000
+    """
+    from benchmarks.data import resolve
+    from benchmarks.harness import Harness, Job
+
+    for source in data:
+        resolve(source)
+    given = {name: _value(value) for name, value in pairs(settings, "--set NAME=VALUE")}
+    sources = [None] if options["checkpoint"] and options["test_data"] else list(data) or ["raven", "fair"]
+    numbers = [seed] if options["checkpoint"] else range(seed, seed + seeds)
+    harness = Harness(say, progress=True)
+    # Whatever a user's model prints must not end up among the results.
+    with redirect_stdout(click.get_text_stream("stderr")):
+        results = [harness.run(Job(data=source, seed=n, settings=given, **options)) for source in sources for n in numbers]
+    _print(results, as_json)
+
+
+@click.command("list")
+@click.argument("model", required=False)
+def list_models(model: str | None) -> None:
+    """Show the models, or one model's settings."""
+    from benchmarks.registry import MODELS, full_settings
+
+    if model:
+        click.echo("\n".join(f"{k} = {v}" for k, v in full_settings(model, {}).items()) or "It has no settings.")
+        return
+    summaries = {name: entry.summary for name, entry in MODELS.items()}
+    for name, summary in {**summaries, "package.module:factory": "your own, with fit and predict"}.items():
+        click.echo(f"{name:24}{summary}")
+
+
+def _folder(checkpoint: Path | None) -> Path:
+    from benchmarks.run_folder import latest_run, run_folder_of
+
+    require("torch", "torch")
+    return run_folder_of(checkpoint) if checkpoint else latest_run(Path("runs"))
+
+
+@click.command()
+@click.argument("data")
+@click.argument("index")
+@checkpoint_option
+@click.option("--out", type=PATH, default="explanation.png", show_default=True, help="The picture.")
+def explain(data: str, index: str, checkpoint: Path | None, out: Path) -> None:
+    """Show how the three-stage model solves one puzzle.
+
+    DATA is a dataset or a variant's name. INDEX is a row, or an id such as distribute_four-18.
+    """
+    folder = _folder(checkpoint)
+
+    from benchmarks import explanation
+    from benchmarks.data import resolve
+    from ravengen.staging import write_file
+
+    if out.suffix.lower() != ".png":
+        raise click.BadParameter("the picture's name must end in .png", param_hint="--out")
+    text, picture = explanation.explain(folder, resolve(data), index)
+    write_file(out, picture)
+    click.echo(text)
+    say(f"Used {folder}, and wrote {out}")
+
+
+@click.command()
+@checkpoint_option
+def memory(checkpoint: Path | None) -> None:
+    """Print the feature maps that the model has learned."""
+    folder = _folder(checkpoint)
+
+    from benchmarks.explanation import load_explainable
+
+    click.echo(load_explainable(folder)[1])
+
+
+@click.command()
+@click.argument("predictions", type=PATH)
+@click.option("--data", required=True, metavar="PATH", help="The dataset, or a variant's name.")
+@click.option("--split", type=click.Choice(["test", "val", "train", "all"]), default="test", show_default=True)
+@click.option("--column", help="The column that holds the answers.  [default: answer]")
+@click.option("--name", help="The model's name in reports.  [default: the file's]")
+@out_option
+@json_option
+def score(as_json: bool, **options: Any) -> None:
+    """Score a CSV or JSON Lines file of id and answer (0-7 or A-H)."""
+    from benchmarks import predictions
+
+    result, folder = predictions.score(**options)
+    effects = {
+        "missing": "counted as wrong",
+        "repeated": "wrong unless the answers agree",
+        "unknown": "ignored",
+        "in_other_splits": "ignored",
+    }
+    for kind, ids in result.ids.items():
+        if ids:
+            examples = ", ".join(ids[:5]) + ", ..." * (len(ids) > 5)
+            say(f"{len(ids):,} {kind.replace('_', ' ')} ({effects[kind]}): {examples}")
+    _print([result], as_json)
+    say(f"Wrote {folder}")

@@ -1,0 +1,36 @@
+"""Options and output that several commands share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ravengen.cli.common import PATH, print_json
+
+if TYPE_CHECKING:
+    from benchmarks.results import Result
+
+SEEDS = click.IntRange(1, 1000)
+out_option = click.option("--out", type=PATH, default="runs", show_default=True, help="Where runs are kept.")
+device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, ...")
+quick_option = click.option("--quick", is_flag=True, help="A smoke test: little data and little training.")
+
+
+def print_results(results: Sequence["Result"], **more: Any) -> None:
+    """Every run, and each series' mean and spread over its seeds."""
+    import msgspec
+
+    from benchmarks.results import by_series, mean_and_spread
+
+    summary = [
+        {
+            "model": runs[0].model,
+            "variant": runs[0].variant,
+            "data": runs[0].scored_on.name,
+            "condition": runs[0].condition,
+            "seeds": len(runs),
+            **dict(zip(("mean", "spread"), mean_and_spread([r.accuracy for r in runs]), strict=True)),
+        }
+        for runs in by_series(results)
+    ]
+    print_json({"results": msgspec.to_builtins(results), "summary": summary, **more})

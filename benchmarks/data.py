@@ -1,0 +1,101 @@
+"""A dataset as the harness holds it. Models get `Split`s, which reach only their own rows."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from baselines.checkpoints import short_hash
+from baselines.interface import Split
+from benchmarks.results import Source
+from ravengen.arrays import Array, groups
+from ravengen.auditing.overlap import key_table, panel_hashes
+from ravengen.dataset import Dataset, Generated, Subset, spans
+from ravengen.errors import RavenError
+from ravengen.formats import open_dataset
+from ravengen.grammar import SPLITS
+from ravengen.provenance import digest, fingerprint_of, remake_command
+from ravengen.puzzles import Puzzles
+from ravengen.recipe import VARIANTS, Recipe
+from ravengen.rendering.panels import draw
+from ravengen.staging import write_file
+from ravengen.version import __version__
+from ravengen.workers import Workers
+
+DataLike = str | Recipe
+QUICK_SAMPLES = 300
+MAX_PUZZLES = 5_000_000
+
+
+def resolve(data: DataLike) -> Dataset:
+    """A path, a recipe, or a variant's name for its default dataset."""
+    if isinstance(data, Recipe):
+        return Generated(data)
+    return Generated(Recipe(data)) if data in VARIANTS and not Path(data).exists() else open_dataset(data)
+
+
+def _read(dataset: Dataset, rows: range) -> tuple[Puzzles, Array, int]:
+    puzzles, hashes, pixels = dataset[rows], [], []
+    for image in dataset.each_image(rows, puzzles):
+        hashes.append(panel_hashes(image))
+        pixels += [] if dataset.recipe else [xxh3_64_intdigest(image)]
+    return puzzles, key_table(puzzles, np.array(hashes, np.uint64)), digest(puzzles, dataset.size, pixels)
+
+
+@dataclass(frozen=True)
+class Data:
+    dataset: Dataset
+    puzzles: Puzzles
+    keys: Array
+    """The `key_table`, for finding a puzzle in other data."""
+    fingerprint: str
+
+    @classmethod
+    def load(cls, data: DataLike, quick: bool = False) -> "Data":
+        dataset = resolve(data)
+        if quick and len(dataset) > 7 * QUICK_SAMPLES:
+            rows = [rows[:QUICK_SAMPLES] for _, rows in groups(dataset.listing.config)]
+            dataset = Subset(dataset, np.concatenate(rows))
+        if len(dataset) > MAX_PUZZLES:
+            raise RavenError(f"{dataset.name} has {len(dataset):,} puzzles; the harness holds up to {MAX_PUZZLES:,}")
+        batches, keys, digests = zip(*Workers().map(partial(_read, dataset), spans(range(len(dataset)))), strict=True)
+        return cls(dataset, Puzzles.concatenate(batches), np.concatenate(keys), fingerprint_of(sum(digests)))
+
+    def rows(self, split: str) -> Array:
+        """The rows of a split, or of "all"."""
+        return np.flatnonzero((split == "all") | (np.array(SPLITS)[self.puzzles.split] == split))
+
+    def images(self, rows: Array) -> Array:
+        return self.dataset.images(rows, self.puzzles[rows])
+
+    def split(self, rows: Array) -> Split:
+        puzzles, dataset, size = self.puzzles[rows], self.dataset, self.dataset.size
+        if dataset.stores_images:
+            return Split(puzzles, lambda wanted: dataset.images(rows[wanted]))
+        return Split(puzzles, lambda wanted: draw(puzzles[wanted], size))
+
+    def source(self, split: str, count: int) -> Source:
+        recipe = self.dataset.recipe
+        return Source(
+            name=self.dataset.name,
+            variant=self.dataset.variant,
+            generator_seed=recipe.seed if recipe else None,
+            generator_version=self.dataset.provenance.generator_version,
+            fingerprint=self.fingerprint,
+            split=split,
+            count=count,
+            command=remake_command(recipe) if recipe else None,
+        )
+
+    def candidate_only_accuracy(self, split: str, out: Path) -> float:
+        """The audit's best attack on a split. Runs into one folder measure it once."""
+        from ravengen.auditing.audit import audit  # noqa: PLC0415 (slow to import)
+
+        path = out / ".audits" / f"{short_hash(self.fingerprint, split, __version__)}.json"
+        if not path.exists():
+            figure = audit(Subset(self.dataset, self.rows(split))).candidate_only_accuracy
+            write_file(path, json.dumps(figure).encode())
+        return float(json.loads(path.read_text()))

@@ -1,0 +1,102 @@
+"""What the three-stage model saw and concluded on one puzzle, in words and as a picture."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from baselines.three_stage.cognitive_map import CognitiveMap, Guess, ninth_panel
+from baselines.three_stage.model import ThreeStage
+from benchmarks.asking import choose
+from benchmarks.run_folder import load_model
+from ravengen.arrays import Array
+from ravengen.dataset import Dataset
+from ravengen.errors import RavenError
+from ravengen.grammar import LETTERS, RULED, TYPE_NAMES
+from ravengen.rendering.png import encode_png
+from ravengen.rendering.sheet import raster_sheet
+
+
+def load_explainable(folder: Path) -> tuple[ThreeStage, CognitiveMap]:
+    model, _ = load_model(folder, "model", "cpu")
+    if not isinstance(model, ThreeStage) or model.oracle or not isinstance(model.reasoner, CognitiveMap):
+        raise RavenError(f"{folder} holds no model with perception and a cognitive map")
+    return model, model.reasoner
+
+
+def _value(objects: Array, attribute: str) -> str:
+    """One attribute of a component, from its (slots, 3) levels."""
+    filled = np.flatnonzero(objects[:, 0] >= 0)
+    if attribute == "number":
+        return str(len(filled))
+    if attribute == "position":
+        return "slots " + "+".join(str(slot + 1) for slot in filled)
+    levels = sorted(objects[filled, RULED.index(attribute)].tolist())
+    levels = levels[:1] if len(set(levels)) == 1 else levels
+    return "+".join(TYPE_NAMES[level] if attribute == "type" else str(level) for level in levels) or "none"
+
+
+def _panel(objects: Array) -> str:
+    looks = ", ".join([_value(objects, "type"), *(f"{name} {_value(objects, name)}" for name in RULED[1:])])
+    return looks if len(objects) == 1 else f"{_value(objects, 'position')}: {looks}"
+
+
+def _attribute(group: str, guess: Guess) -> str:
+    best = guess.best(0)
+    return group if group != "layout" else "number" if best and best[0].kind == "levels" else "position"
+
+
+def _rule_lines(group: str, guess: Guess, matrix: list[Array]) -> Iterator[str]:
+    attribute, best = _attribute(group, guess), guess.best(0)
+    yield f"  {attribute.capitalize()}: {best[0].pattern if best else 'no rule'}"
+    for row in range(3 if best else 0):
+        assert best
+        values = [_value(panel, attribute) for panel in matrix[3 * row : 3 * row + 3]]
+        ending = f"so it must end with {values[2]}" if row == 2 else values[2]
+        yield f"    In row {row + 1} the {attribute} {best[0].in_words()}: {values[0]}, {values[1]}, {ending}."
+
+
+def explain(folder: Path, dataset: Dataset, index: int | str) -> tuple[str, bytes]:
+    """The explanation, and a PNG of the puzzle with the decoded answer beside the true one."""
+    model, memory = load_explainable(folder)
+    row = dataset.row_of(index)
+    puzzle, images = dataset[row], dataset.images(row)
+    (scene,) = model.scenes(images)
+    chosen, target = int(choose(model.reason([scene]), images[:, 8:])[0]), int(puzzle.target[0])
+    lines = [f"Puzzle {puzzle.ids[0]}, seen as {scene.configuration.title}."]
+    ninths, failures = [], [list[str]() for _ in LETTERS]
+    for component, percept in zip(scene.configuration.components, scene.components, strict=True):
+        part = f" of {component.name}" if len(scene.components) > 1 else ""
+        seen, (guesses, fits) = percept.likeliest()[0], memory.judge(percept)
+        ninths.append(ninth := ninth_panel(guesses, percept, 0))
+        lines += ["", f"What it saw{part}:"]
+        lines += [f"  {name}  {_panel(objects)}" for name, objects in zip("12345678" + LETTERS, seen, strict=True)]
+        lines += ["", f"The rules{part}, found from the context alone:"]
+        for group, guess in guesses.items():
+            lines += _rule_lines(group, guess, [*seen[:8], ninth])
+            attribute = _attribute(group, guess)
+            for candidate in np.flatnonzero(fits[group][0] < fits[group][0].max() / 2):
+                has, wanted = _value(seen[8 + candidate], attribute), _value(ninth, attribute)
+                failures[candidate].append(f"the {attribute}{part} is {has}, not {wanted}")
+    lines += ["", "The candidates:"]
+    for candidate, reasons in enumerate(failures):
+        verdict = "fails: " + "; ".join(reasons) if reasons else "fits"
+        lines.append(f"  {LETTERS[candidate]}  {verdict}.")
+    lines += ["", f"It answers {LETTERS[chosen]}. The true answer is {LETTERS[target]}."]
+    decoded = model.perception.imagine(ninths, scene.configuration, dataset.size)
+    return "\n".join(lines), _picture(images[0], decoded, chosen, target)
+
+
+def _picture(panels: Array, decoded: Array, chosen: int, target: int) -> bytes:
+    sheet, size = raster_sheet(panels, chosen, ["The model's choice is framed."]), panels.shape[-1]
+    column = max(size, 150) + 20
+    image = Image.new("L", (sheet.shape[1] + 2 * column, max(sheet.shape[0], size + 70)), 255)
+    image.paste(Image.fromarray(sheet))
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
+    for i, (title, panel) in enumerate({"Decoded from the context": decoded, f"True answer ({LETTERS[target]})": panels[8 + target]}.items()):
+        x, y = sheet.shape[1] + i * column, 40
+        image.paste(Image.fromarray(panel), (x, y))
+        pen.rectangle((x - 1, y - 1, x + size, y + size), outline=0)
+        pen.text((x, y - 22), title, fill=0, font=font)
+    return encode_png(np.asarray(image))

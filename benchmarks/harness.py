@@ -1,0 +1,197 @@
+"""One run: train a model on `train` and `val`, then score it on puzzles that it has not seen."""
+
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from baselines.checkpoints import Checkpoints, short_hash
+from baselines.interface import Environment, Model
+from benchmarks.asking import ask
+from benchmarks.data import Data, DataLike
+from benchmarks.registry import build, full_settings
+from benchmarks.results import RESULT_FILE, Result, read_results
+from benchmarks.run_folder import Card, load_model, read_seen, run_folder_of
+from benchmarks.scoring import make_result, whole_families
+from ravengen.arrays import Array
+from ravengen.auditing.overlap import repeats
+from ravengen.errors import RavenError
+from ravengen.recipe import MAX_SEED
+from ravengen.rendering.panels import draw
+from ravengen.sampling import sample_at
+from ravengen.statistics import Estimate
+
+_TWIN_FAMILIES = 1400
+_DIAGNOSED = 3500
+
+
+@dataclass(frozen=True)
+class Job:
+    """`data` and `test_data` are paths, recipes, or names of variants."""
+
+    model: str
+    data: DataLike | None = None
+    test_data: DataLike | None = None
+    """Score on every puzzle of this, and not on a split of `data`."""
+    seed: int = 0
+    settings: Mapping[str, object] = field(default_factory=dict)
+    split: str = "test"
+    train_puzzles: int | None = None
+    checkpoint: Path | None = None
+    device: str = "auto"
+    quick: bool = False
+    out: Path = Path("runs")
+    experiment: str | None = None
+    condition: str | None = None
+    command: str | None = None
+
+    def as_command(self) -> str:
+        options = {
+            "--data": self.data,
+            "--test-data": self.test_data,
+            "--checkpoint": self.checkpoint,
+            "--seed": self.seed or None,
+            "--split": self.split if self.split != "test" else None,
+            "--train-puzzles": self.train_puzzles,
+        }
+        words = [word for name, value in options.items() if value is not None for word in (name, str(value))]
+        words += [word for pair in self.settings.items() for word in ("--set", "{}={}".format(*pair))]
+        return self.command or shlex.join(["benchmarks", "run", self.model, *words, *["--quick"] * self.quick])
+
+
+class Harness:
+    """Runs jobs one after another, and keeps the datasets that it read last."""
+
+    def __init__(self, log: Callable[[str], None] = lambda _: None, progress: bool = False) -> None:
+        self.log, self.progress = log, progress
+        self._loaded: dict[tuple[DataLike, bool], Data] = {}
+
+    def _load(self, data: DataLike, quick: bool) -> Data:
+        loaded = self._loaded.pop((data, quick), None) or Data.load(data, quick)
+        self._loaded = {**dict(list(self._loaded.items())[-1:]), (data, quick): loaded}
+        return loaded
+
+    def run(self, job: Job, keep_finished: bool = False) -> Result:
+        """With `keep_finished`, a job that already has its result file is not run again."""
+        if not 0 <= job.seed <= MAX_SEED:
+            raise RavenError(f"a model's seed is a whole number from 0 to {MAX_SEED}, not {job.seed}")
+        if job.train_puzzles is not None and job.train_puzzles < 1:
+            raise RavenError(f"train-puzzles must be at least 1, not {job.train_puzzles}")
+        if job.checkpoint and job.settings:
+            raise RavenError("a checkpoint brings its own settings; leave out --set")
+        settings = full_settings(job.model, job.settings, job.quick)
+        scored_data = job.test_data or job.data
+        if scored_data is None or (job.data is None and job.checkpoint is None):
+            raise RavenError("name the data to train on, or a checkpoint and the data to score it on")
+        split = "all" if job.test_data else job.split
+        scored = self._load(scored_data, job.quick)
+        if not len(scored.rows(split)):
+            raise RavenError(f"{scored.dataset.name} has no {split} puzzles; to score on all of it, use --test-data")
+        scoring = short_hash(scored.fingerprint, split, job.experiment, job.condition)[:6]
+
+        if job.checkpoint:
+            saved = run_folder_of(job.checkpoint)
+            _refuse_overlap(scored, split, read_seen(saved))
+            model, card = load_model(saved, job.model, job.device)
+            folder = job.out / f"{saved.resolve().name}-on-{_slug(scored)}-{scoring}"
+        else:
+            data = self._load(job.data or scored_data, job.quick)
+            train, val = data.rows("train"), data.rows("val")
+            if not len(train):
+                raise RavenError(f"{data.dataset.name} has no train puzzles")
+            train = np.sort(np.random.default_rng(job.seed).permutation(train)[: job.train_puzzles])
+            seen = data.keys[train if split == "val" else np.concatenate([train, val])]
+            _refuse_overlap(scored, split, seen)
+            origin = short_hash(data.fingerprint, len(train), job.seed)
+            name = f"{re.sub(r'[^A-Za-z0-9_]+', '-', job.model)}-{_slug(data)}-seed{job.seed}"
+            folder = job.out / f"{name}-{short_hash(origin, settings, scoring)[:8]}"
+            if keep_finished and (folder / RESULT_FILE).exists():
+                return read_results(folder / RESULT_FILE)[0]
+            self.log(f"{job.model} on {data.dataset.name}, seed {job.seed}: {folder}")
+            _make_folder(folder)
+            model = build(job.model, settings, Environment(job.seed, job.device, Checkpoints(folder, origin), self.log))
+            start = time.perf_counter()
+            model.fit(data.split(train), data.split(val))
+            if os.environ.get("LOCAL_RANK") and os.environ.get("RANK", "0") != "0":
+                # Under torchrun, the first process alone scores and writes.
+                raise SystemExit(0)
+            seconds = dict(getattr(model, "stage_seconds", {}))
+            seconds["train"] = sum(seconds.values()) or time.perf_counter() - start
+            card = Card(job.model, settings, job.seed, data.source("train", len(train)), job.quick, seconds)
+            card.write(folder, data.keys[np.concatenate([train, val])])
+
+        result = self._score(job, model, card, scored, split)
+        result.write(folder)
+        return result
+
+    def _score(self, job: Job, model: Model, card: Card, scored: Data, split: str) -> Result:
+        rows = scored.rows(split)
+        chosen, solving = ask(model, scored.puzzles[rows], lambda wanted: scored.images(rows[wanted]), self.progress)
+        extras: dict[str, Any] = {}
+        if job.model == "model" and not job.experiment:
+            from benchmarks.diagnosis import diagnose  # noqa: PLC0415 (needs torch)
+
+            extras["stages"] = diagnose(model, scored, _evenly(rows, _DIAGNOSED))
+        recipe = scored.dataset.recipe
+        if recipe and recipe.variant == "sealed" and not recipe.twins and not job.experiment:
+            extras["twin_families"] = _score_twins(model, scored, _evenly(rows, _TWIN_FAMILIES))
+        return make_result(
+            scored,
+            split,
+            chosen,
+            job.out,
+            str(getattr(model, "device", "cpu")),
+            model=job.model,
+            trained_on=card.trained_on,
+            model_seed=card.model_seed,
+            settings=card.settings,
+            supervision=str(getattr(model, "supervision", "not stated")),
+            oracle=bool(getattr(model, "oracle", getattr(model, "reads", "") == "attributes")),
+            budget=getattr(model, "budget", None),
+            quick=card.quick or job.quick,
+            experiment=job.experiment,
+            condition=job.condition,
+            seconds={name: round(value, 2) for name, value in {**card.seconds, "solve": solving}.items()},
+            command=job.as_command(),
+            **extras,
+        )
+
+
+def _slug(data: Data) -> str:
+    return data.dataset.variant or re.sub(r"\W+", "-", Path(data.dataset.name).stem, flags=re.ASCII)[:40]
+
+
+def _evenly(rows: Array, most: int) -> Array:
+    return rows[:: -(-len(rows) // most)]
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RavenError(f"cannot write {folder}: {error.strerror}") from None
+
+
+def _refuse_overlap(scored: Data, split: str, seen: Array) -> None:
+    rows = scored.rows(split)
+    if (repeated := rows[repeats(scored.keys[rows], seen) >= 0]).size:
+        raise RavenError(
+            f"{len(repeated):,} puzzles of {scored.dataset.name} overlap the training data, such as "
+            f"{scored.puzzles[repeated[:1]].ids[0]}. Score on data from another seed; "
+            "for one seed, raven, fair and iraven share their contexts"
+        )
+
+
+def _score_twins(model: Model, scored: Data, rows: Array) -> Estimate | None:
+    """Make all eight twins of these sealed puzzles, and ask the model each."""
+    assert scored.dataset.recipe
+    recipe, shown = replace(scored.dataset.recipe, twins=True), scored.puzzles[rows]
+    twins = sample_at(recipe, shown.config.repeat(8), (8 * shown.index[:, None] + np.arange(8)).ravel())
+    chosen, _ = ask(model, twins, lambda wanted: draw(twins[wanted], recipe.size))
+    return whole_families(twins, chosen == twins.target)

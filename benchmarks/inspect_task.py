@@ -1,0 +1,67 @@
+"""Inspect AI tasks: `inspect eval ravengen/raven_text -T data=data/fair-seed0.h5`."""
+
+from pathlib import Path
+
+import numpy as np
+
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
+from inspect_ai.scorer import pattern
+from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
+
+from benchmarks.data import resolve
+from ravengen.dataset import Dataset
+from ravengen.errors import RavenError
+from ravengen.formats.jsonl import prompt_records, records
+from ravengen.pages import data_url
+from ravengen.rendering.png import encode_png
+from ravengen.rendering.sheet import raster_sheet
+from ravengen.wording import ASK_FOR_LETTER, PICTURE_PROMPT
+
+# The last such line counts, so a model may change its mind.
+_ANSWER = r"(?s).*ANSWER\W{1,6}([A-H])\b"
+
+
+def _samples(dataset: Dataset, split: str, config: str | list[str] | None, as_text: bool) -> MemoryDataset:
+    rows = dataset.rows(None if split == "all" else split, config or ())
+    if not len(rows):
+        raise RavenError(f"{dataset.name} has no such puzzles in {split}")
+    # Configurations take turns, so that --limit covers them all.
+    rows = rows[np.argsort(dataset.listing.index[rows], kind="stable")]
+    lines = (prompt_records if as_text else records)(dataset[rows], dataset.provenance)
+    samples = [
+        Sample(
+            input=line["prompt"] if as_text else f"{PICTURE_PROMPT} {ASK_FOR_LETTER}",
+            target=line["answer"],
+            id=line["id"],
+            metadata={"row": row, **{key: line[key] for key in ("variant", "seed", "configuration")}},
+        )
+        for row, line in zip(rows.tolist(), lines, strict=True)
+    ]
+    return MemoryDataset(samples, name=Path(dataset.name).name)
+
+
+@task
+def raven_text(data: str = "sealed", split: str = "test", config: str | list[str] | None = None) -> Task:
+    """Each panel as tuples of levels. `data` is a path, or a variant's name for its seed 0."""
+    return Task(_samples(resolve(data), split, config, True), solver=generate(), scorer=pattern(_ANSWER))
+
+
+@task
+def raven_picture(data: str = "sealed", split: str = "test", config: str | list[str] | None = None) -> Task:
+    """One picture: the matrix above its options."""
+    dataset = resolve(data)
+
+    # Drawing each sheet when its turn comes keeps a large split out of memory.
+    @solver
+    def attach_sheet() -> Solver:
+        async def solve(state: TaskState, generate: Generate) -> TaskState:
+            sheet = encode_png(raster_sheet(dataset.images(state.metadata["row"])[0]))
+            state.messages = [ChatMessageUser(content=[ContentImage(image=data_url(sheet)), ContentText(text=state.input_text)])]
+            return state
+
+        return solve
+
+    return Task(_samples(dataset, split, config, False), solver=[attach_sheet(), generate()], scorer=pattern(_ANSWER))

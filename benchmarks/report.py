@@ -1,0 +1,131 @@
+"""A report from result files. It never averages or ranks across variants."""
+
+import tomllib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from benchmarks import published
+from benchmarks.ablations import EXPERIMENTS
+from benchmarks.document import Block, Chart, Commands, Heading, Paragraph, Table, write_document
+from benchmarks.results import Result, by_series, find_results, mean_and_spread
+from benchmarks.tables import TITLES, Series, by_condition, data_name, mean_estimate, percent, side_by_side
+from ravengen.charts import bar_chart, line_chart
+from ravengen.errors import RavenError
+from ravengen.formats.base import reading
+from ravengen.statistics import Estimate
+
+NOTES_FILE = "notes.toml"
+_INTRODUCTION = (
+    "Made by benchmarks report. Figures are accuracies in percent; ± is the standard deviation over "
+    "model seeds, and bars carry 95% intervals. Figures on different variants are not comparable."
+)
+
+
+def _grouped(series: Iterable[Series], key: Callable[[Result], Hashable]) -> list[list[Series]]:
+    groups: dict[Hashable, list[Series]] = {}
+    for runs in series:
+        groups.setdefault(key(runs[0]), []).append(runs)
+    return list(groups.values())
+
+
+def _commands(series: Sequence[Series]) -> Commands:
+    return Commands(list(dict.fromkeys(result.command for runs in series for result in runs)))
+
+
+def _labels(series: Sequence[Series]) -> list[str]:
+    labels: list[str] = []
+    for first, *_ in series:
+        trained = first.trained_on
+        label = first.model + " (oracle)" * first.oracle + " (quick)" * first.quick
+        if trained and trained.fingerprint != first.scored_on.fingerprint:
+            label += f", trained on {trained.name}"
+        same = sum(other.partition(" #")[0] == label for other in labels)
+        labels.append(f"{label} #{same + 1}" if same else label)
+    return labels
+
+
+def _budget(runs: Series) -> str:
+    first = runs[0]
+    seconds = mean_and_spread([result.seconds.get("train", 0) for result in runs])[0]
+    machine = first.hardware.get("gpu") or f"{first.hardware.get('threads', 1)} CPU thread(s)"
+    return "; ".join(filter(None, [first.budget, f"{seconds:.0f} s on {machine}" if seconds >= 1 else None]))
+
+
+def _dataset_blocks(series: Sequence[Series]) -> list[Block]:
+    """The models scored on one set of puzzles."""
+    first, labels = series[0][0], _labels(series)
+    names = list(first.per_configuration)
+    rows = [["Model", "Overall", *(TITLES.get(name, name) for name in names)]]
+    details = [["Model", "Seeds", "Supervision", "Budget"]]
+    bars = {}
+    for label, runs in zip(labels, series, strict=True):
+        cells = [percent([result.per_configuration[name] for result in runs], 1) for name in names]
+        rows.append([label, percent([result.accuracy for result in runs]), *cells])
+        details.append([label, str(len(runs)), runs[0].supervision, _budget(runs)])
+        bars[label] = {TITLES.get(n, n): mean_estimate([r.intervals[n] for r in runs]) for n in first.intervals}
+    source = first.scored_on
+    facts = (
+        f"{source.count:,} puzzles; fingerprint {source.fingerprint}. The best attack on the "
+        f"candidates alone scores {percent([first.candidate_only_accuracy], 1)} on them."
+    )
+    chart: list[Block] = [Chart(f"Accuracy on {data_name(first)}", bar_chart(bars))]
+    return [Heading(3, data_name(first)), Paragraph(facts), Table(rows), *chart, Table(details), _commands(series)]
+
+
+def _experiment_blocks(series: Sequence[Series], notes: Mapping[str, str]) -> list[Block]:
+    name = series[0][0].experiment or ""
+    if experiment := EXPERIMENTS.get(name):
+        order = [condition.name for condition in experiment.conditions]
+        series = sorted(series, key=lambda runs: [*order, runs[0].condition].index(runs[0].condition))
+    blocks: list[Block] = [Heading(3, experiment.question if experiment else name.capitalize())]
+    blocks += [Paragraph(notes[name])] if name in notes else []
+    blocks.append(Table(by_condition(series)))
+    for group in _grouped(series, lambda result: result.variant) if name == "data" else []:
+        points: dict[str, dict[int, Estimate]] = {}
+        for runs in group:
+            row, _, line = (runs[0].condition or "").partition(" / ")
+            points.setdefault(line, {})[int(row)] = mean_estimate([r.intervals["overall"] for r in runs])
+        variant = group[0][0].variant
+        blocks.append(Chart(f"Accuracy by training puzzles on {variant}", line_chart(points, f"Training puzzles ({variant})")))
+    seeds = sorted({len(runs) for runs in series})
+    counts = sorted({runs[0].scored_on.count for runs in series})
+    facts = f"Seeds: {', '.join(map(str, seeds))}. Puzzles scored per run: {', '.join(f'{c:,}' for c in counts)}."
+    return [*blocks, Paragraph(facts), _commands(series)]
+
+
+def _read_notes(paths: Sequence[Path]) -> dict[str, str]:
+    """Sentences on what the results show, by section, from a `notes.toml` beside them."""
+    notes: dict[str, str] = {}
+    for file in (path / NOTES_FILE for path in paths):
+        if file.is_file():
+            with reading(file):
+                notes |= msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), dict[str, str])
+    return notes
+
+
+def report(paths: Sequence[Path], stem: Path) -> str:
+    """Write `stem.md` and `stem.html` from the results under `paths`, and return the Markdown."""
+    series = by_series(find_results(paths))
+    if not series:
+        raise RavenError(f"no result files in {', '.join(map(str, paths))}; benchmarks run writes them")
+    notes = _read_notes(paths)
+
+    def section(title: str) -> list[Block]:
+        return [Heading(2, title), *([Paragraph(notes[title])] if title in notes else [])]
+
+    machines = dict.fromkeys(f"{r[0].hardware.get('processor')}, {r[0].hardware.get('cores')} cores" for r in series)
+    blocks: list[Block] = [Paragraph(f"{_INTRODUCTION} Hardware: {'; '.join(machines)}.")]
+    if plain := [runs for runs in series if not runs[0].experiment]:
+        blocks += section("Models")
+        for group in _grouped(plain, lambda r: (r.scored_on.fingerprint, r.scored_on.split)):
+            blocks += _dataset_blocks(group)
+    if staged := [runs for runs in plain if runs[0].stages]:
+        blocks += [*section("Inside the three-stage model"), Table(side_by_side(staged, data_name))]
+    if experiments := [runs for runs in series if runs[0].experiment]:
+        blocks += section("Experiments")
+        for group in _grouped(experiments, lambda result: result.experiment):
+            blocks += _experiment_blocks(group, notes)
+    blocks += [*section("Published figures"), Paragraph(published.CAVEAT), Table([published.COLUMNS, *published.PUBLISHED])]
+    return write_document("Results", blocks, stem)

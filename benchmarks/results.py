@@ -1,0 +1,139 @@
+"""The result file that each run writes."""
+
+import os
+import platform
+import statistics
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ravengen.errors import RavenError
+from ravengen.formats.base import reading
+from ravengen.formats.tree import Folder
+from ravengen.provenance import check_format_version
+from ravengen.staging import write_file
+from ravengen.statistics import Estimate
+from ravengen.version import FORMAT_VERSION, __version__
+from ravengen.workers import available_cores
+
+RESULT_FILE = "result.json"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The puzzles that a model was trained or scored on."""
+
+    name: str
+    variant: str | None
+    generator_seed: int | None
+    generator_version: int | None
+    fingerprint: str
+    """Of the whole dataset."""
+    split: str
+    count: int
+    command: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """Accuracies are 0-1. `variant` is that of the scored data; None for another generator's."""
+
+    format_version: int = FORMAT_VERSION
+    model: str
+    variant: str | None
+    accuracy: float
+    per_configuration: dict[str, float]
+    intervals: dict[str, Estimate]
+    """For "overall" and each configuration."""
+    per_rule: dict[str, dict[str, Estimate]]
+    """By attribute, then rule."""
+    candidate_only_accuracy: float
+    twin_families: Estimate | None = None
+    """On sealed: the share of families with all eight twins right."""
+    stages: dict[str, float] = field(default_factory=dict)
+    scored_on: Source
+    trained_on: Source | None = None
+    model_seed: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    supervision: str = "not stated"
+    oracle: bool = False
+    budget: str | None = None
+    quick: bool = False
+    experiment: str | None = None
+    condition: str | None = None
+    ids: dict[str, list[str]] = field(default_factory=dict)
+    """For a predictions file: its missing, repeated and unknown ids."""
+    seconds: dict[str, float] = field(default_factory=dict)
+    command: str
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    finished: str
+
+    def write(self, folder: Path) -> None:
+        write_file(folder / RESULT_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+    @property
+    def series(self) -> bytes:
+        """The same for runs that differ only in the model's seed."""
+        same = self.model, self.settings, self.trained_on, self.scored_on, self.experiment, self.condition
+        return msgspec.json.encode((*same, self.model_seed is None and self.command), order="sorted")
+
+
+def read_results(path: Path) -> list[Result]:
+    """From a result file, or from JSON Lines of results."""
+    with reading(path):
+        text = Folder(path.parent).read(path.name).decode("utf-8-sig")
+        results = []
+        for document in text.splitlines() if path.suffix == ".jsonl" else [text]:
+            try:
+                fields = msgspec.json.decode(document, type=dict[str, Any])
+                check_format_version(fields.get("format_version"))
+                results.append(msgspec.convert(fields, Result))
+            except msgspec.DecodeError as error:
+                raise RavenError(f"not a result file: {error}") from None
+        return results
+
+
+def find_results(paths: Iterable[Path]) -> list[Result]:
+    """The results in these files, and in every `result.json` and `*.jsonl` under these folders."""
+    files = []
+    for path in paths:
+        files += sorted([*path.rglob(RESULT_FILE), *path.glob("*.jsonl")]) if path.is_dir() else [path]
+    return [result for file in files for result in read_results(file)]
+
+
+def by_series(results: Iterable[Result]) -> list[list[Result]]:
+    """Runs that differ only in their seed, together. Of two with one seed, the later counts."""
+    series: dict[bytes, dict[int | None, Result]] = {}
+    for result in results:
+        runs = series.setdefault(result.series, {})
+        runs[result.model_seed] = max(runs.get(result.model_seed, result), result, key=lambda r: r.finished)
+    return [list(runs.values()) for runs in series.values()]
+
+
+def mean_and_spread(values: Sequence[float]) -> tuple[float, float | None]:
+    """The spread is the sample standard deviation; None for one value."""
+    return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
+
+
+def versions() -> dict[str, str]:
+    found = {"ravengen": __version__, "python": platform.python_version()}
+    return found | {name: metadata.version(name) for name in ("numpy", "torch") if name in sys.modules}
+
+
+def hardware(device: str = "cpu") -> dict[str, Any]:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
+        processor = next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+    facts: dict[str, Any] = {"processor": processor, "cores": available_cores(), "system": platform.system()}
+    if torch := sys.modules.get("torch"):
+        facts |= {"threads": torch.get_num_threads(), "processes": int(os.environ.get("WORLD_SIZE", 1))}
+        if device.startswith("cuda"):
+            facts["gpu"] = torch.cuda.get_device_name(device)
+    return facts

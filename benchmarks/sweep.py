@@ -1,0 +1,85 @@
+"""A grid search over a model's settings, chosen on `val`. Only the winner is scored on `test`."""
+
+import shlex
+import tomllib
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from benchmarks.batch import run_all
+from benchmarks.harness import Job
+from benchmarks.registry import full_settings
+from benchmarks.results import Result, by_series, mean_and_spread
+from ravengen.errors import RavenError
+from ravengen.formats.base import reading
+from ravengen.recipe import Recipe
+
+MAX_RUNS = 10_000
+
+
+class SweepFile(msgspec.Struct, forbid_unknown_fields=True):
+    model: str
+    data: str
+    """A path, or a variant's name."""
+    grid: dict[str, Annotated[list[Any], msgspec.Meta(min_length=1)]]
+    settings: dict[str, Any] = {}
+    seeds: Annotated[int, msgspec.Meta(ge=1)] = 1
+    num_samples: int | None = None
+    """With a variant's name: puzzles per configuration."""
+
+
+class Outcome(NamedTuple):
+    on_val: list[list[Result]]
+    """Each point of the grid with its seeds, the best first."""
+    best: dict[str, Any]
+    on_test: list[Result]
+
+
+def read_sweep(path: Path) -> SweepFile:
+    with reading(path):
+        try:
+            return msgspec.convert(tomllib.loads(path.read_text("utf-8-sig")), SweepFile)
+        except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+            raise RavenError(str(error)) from None
+
+
+def sweep(
+    path: Path, out: Path, device: str = "auto", quick: bool = False, workers: int | None = None, scheduler: str | None = None, progress: bool = False
+) -> Outcome:
+    plan = read_sweep(path)
+    if prod(map(len, plan.grid.values())) * plan.seeds > MAX_RUNS:
+        raise RavenError(f"{path} asks for over {MAX_RUNS:,} runs")
+    points = [dict(zip(plan.grid, values, strict=True)) for values in product(*plan.grid.values())]
+    labelled = {", ".join(f"{key}={value}" for key, value in point.items()): point for point in points}
+    for point in points:
+        full_settings(plan.model, plan.settings | point)
+    data = Recipe.of(plan.data, num_samples=plan.num_samples) if plan.num_samples is not None else plan.data
+    command = shlex.join(["benchmarks", "sweep", str(path), *["--quick"] * quick])
+
+    def run(labels: list[str], split: str) -> list[Result]:
+        jobs = [
+            Job(
+                plan.model,
+                data,
+                seed=seed,
+                settings=plan.settings | labelled[label],
+                split=split,
+                device=device,
+                quick=quick,
+                out=out.absolute(),
+                experiment=f"sweep {path.stem}",
+                condition=label,
+                command=command,
+            )
+            for label in labels
+            for seed in range(plan.seeds)
+        ]
+        return list(run_all([[job] for job in jobs], workers, scheduler, progress))
+
+    # Of equals, the first in the file wins.
+    ranked = sorted(by_series(run(list(labelled), "val")), key=lambda runs: -mean_and_spread([r.accuracy for r in runs])[0])
+    winner = ranked[0][0].condition or ""
+    return Outcome(ranked, labelled[winner], run([winner], "test"))

@@ -1,0 +1,81 @@
+"""Tables of results. A series is the runs that differ only in their seed; variants never mix."""
+
+from collections.abc import Callable, Sequence
+
+from benchmarks.results import Result, mean_and_spread
+from ravengen.grammar import CONFIGURATIONS
+from ravengen.statistics import Estimate
+
+Series = Sequence[Result]
+Rows = list[list[str]]
+TITLES = {configuration.name: configuration.title for configuration in CONFIGURATIONS}
+
+_STAGES = {
+    "cnn_configuration": "CNN: configuration",
+    "cnn_objects": "CNN: objects, by its own heads",
+    **{f"vae_{name}": f"VAE: {name}" for name in ("type", "size", "color", "number", "position")},
+    "map_on_true_attributes": "Cognitive map, on true attributes",
+    "mlp_on_true_attributes": "MLP, on true attributes",
+    "stated_rules_all_agree": "All stated rules are the true ones",
+    "predicted_answer_right": "Answer predicted without candidates",
+}
+
+
+def percent(values: Sequence[float], digits: int = 2) -> str:
+    """The mean over seeds, and their standard deviation if there are several."""
+    if not values:
+        return ""
+    mean, spread = mean_and_spread(values)
+    return f"{100 * mean:.{digits}f}" + ("" if spread is None else f" ± {100 * spread:.{digits}f}")
+
+
+def mean_estimate(estimates: Sequence[Estimate]) -> Estimate:
+    """Seeds share their test puzzles, so more seeds do not narrow the interval."""
+    columns = zip(*((e.accuracy, e.low, e.high) for e in estimates), strict=True)
+    accuracy, low, high = (mean_and_spread(column)[0] for column in columns)
+    return Estimate(accuracy, low, high, estimates[0].count)
+
+
+def data_name(result: Result) -> str:
+    source = result.scored_on
+    return source.name + {"test": "", "all": " (every puzzle)"}.get(source.split, f" ({source.split})")
+
+
+def side_by_side(series: Sequence[Series], heading: Callable[[Result], str], rules: bool = True) -> Rows:
+    """A column per series, and a row per figure that any of them has."""
+    rows = [["Accuracy, %", *(heading(runs[0]) for runs in series)]]
+
+    def add(label: str, value: Callable[[Result], float | None]) -> None:
+        cells = [percent([v for v in map(value, runs) if v is not None]) for runs in series]
+        if any(cells):
+            rows.append([label, *cells])
+
+    add("Overall", lambda result: result.accuracy)
+    intervals = [mean_estimate([r.intervals["overall"] for r in runs]) for runs in series]
+    rows.append(["95% interval", *(f"{100 * e.low:.2f}-{100 * e.high:.2f}" for e in intervals)])
+    rows.append(["Candidates only, same data", *(percent([runs[0].candidate_only_accuracy]) for runs in series)])
+    add("Families with all 8 twins right", lambda r: r.twin_families.accuracy if r.twin_families else None)
+    everything = [result for runs in series for result in runs]
+    for name in dict.fromkeys(name for result in everything for name in result.per_configuration):
+        add(TITLES.get(name, name), lambda r, name=name: r.per_configuration.get(name))  # type: ignore[misc]
+    pairs = [(a, rule) for result in everything for a, by_rule in result.per_rule.items() for rule in by_rule]
+    for attribute, rule in dict.fromkeys(pairs) if rules else ():
+        add(f"{attribute}: {rule}", lambda r, a=attribute, b=rule: getattr(r.per_rule.get(a, {}).get(b), "accuracy", None))  # type: ignore[misc]
+    for name, label in _STAGES.items():
+        add(label, lambda r, name=name: r.stages.get(name))  # type: ignore[misc]
+    rows.append(["Puzzles scored", *(f"{runs[0].scored_on.count:,}" for runs in series)])
+    rows.append(["Seeds", *(str(len(runs)) for runs in series)])
+    return rows
+
+
+def by_condition(series: Sequence[Series]) -> Rows:
+    """One experiment: a row per condition, and a column per variant."""
+    cells: dict[str, dict[str, str]] = {}
+    for runs in series:
+        first = runs[0]
+        column = first.variant or first.scored_on.name
+        column += "" if first.scored_on.split != "val" else " (val)"
+        row = (first.condition or "") + " (quick)" * first.quick
+        cells.setdefault(row, {})[column] = percent([result.accuracy for result in runs], 1)
+    columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+    return [["Accuracy, %", *columns], *([name, *(row.get(c, "") for c in columns)] for name, row in cells.items())]
