@@ -52,9 +52,17 @@ class Checkpoints:
             write_file(own, other.read_bytes())
         return read_stage(own) if own.exists() else None
 
-    def save(self, stage: str, settings: object, arrays: Mapping[str, Array], **facts: object) -> Saved:
+    def save(
+        self, stage: str, settings: object, arrays: Mapping[str, Array], **facts: object
+    ) -> Saved:
         versions = {"format_version": FORMAT_VERSION, "ravengen_version": __version__}
-        described = {**versions, "stage": stage, "origin": self.origin, "settings": settings, **facts}
+        described = {
+            **versions,
+            "stage": stage,
+            "origin": self.origin,
+            "settings": settings,
+            **facts,
+        }
         metadata = {"ravengen": msgspec.json.encode(described).decode()}
         path = self.folder / self._name(stage, settings)
         write_file(path, require("safetensors.numpy", "torch").save(dict(arrays), metadata))

@@ -76,4 +76,5 @@ class EndToEndSettings(NoSettings, frozen=True):
 
 class SclSettings(EndToEndSettings, frozen=True):
     width: Width = 16
+    halvings: Annotated[int, Meta(ge=0, le=4)] = 1
     learning_rate: Rate = 0.005

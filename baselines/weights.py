@@ -44,3 +44,18 @@ class Optimiser:
         self.adam.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         self.adam.step()
+
+    def arrays(self) -> dict[str, Array]:
+        state = self.adam.state_dict()["state"]
+        return {
+            f"{i}.{name}": v.cpu().contiguous().numpy()
+            for i, own in state.items()
+            for name, v in own.items()
+        }
+
+    def load(self, arrays: Mapping[str, Array]) -> None:
+        saved = self.adam.state_dict()
+        for key, array in arrays.items():
+            number, _, name = key.partition(".")
+            saved["state"].setdefault(int(number), {})[name] = torch.tensor(array)
+        self.adam.load_state_dict(saved)

@@ -12,7 +12,13 @@ from ravengen.grammar import CONFIGURATIONS
 from ravengen.recipe import Recipe
 
 # Hundreds of runs have to fit a laptop, so perception trains far less than by default.
-BUDGET = {"cnn_puzzles": 2100, "cnn_steps": 1200, "vae_steps": 600, "map_puzzles": 1050, "mlp_steps": 1500}
+BUDGET = {
+    "cnn_puzzles": 2100,
+    "cnn_steps": 1200,
+    "vae_steps": 600,
+    "map_puzzles": 1050,
+    "mlp_steps": 1500,
+}
 NUM_SAMPLES = 1000
 _ORACLE = {"perception": "oracle"}
 _REASONERS: dict[str, dict[str, object]] = {"cognitive map": {}, "MLP": {"reasoner": "mlp"}}
@@ -34,7 +40,10 @@ class Experiment(NamedTuple):
 
 
 def _both_reasoners(row: str, settings: Mapping[str, object], **more: Any) -> list[Condition]:
-    return [Condition(f"{row} / {name}", {**settings, **own}, **more) for name, own in _REASONERS.items()]
+    return [
+        Condition(f"{row} / {name}", {**settings, **own}, **more)
+        for name, own in _REASONERS.items()
+    ]
 
 
 _FULL_SIZE = {"num_samples": 10_000}
@@ -44,7 +53,9 @@ EXPERIMENTS = {
         "The cognitive map against an MLP on the same attributes",
         [
             *_both_reasoners("perceived attributes, 4,200 puzzles", {}),
-            *_both_reasoners("true attributes, 42,000 puzzles", {**_ORACLE, "mlp_steps": 12_000}, data=_FULL_SIZE),
+            *_both_reasoners(
+                "true attributes, 42,000 puzzles", {**_ORACLE, "mlp_steps": 12_000}, data=_FULL_SIZE
+            ),
         ],
     ),
     "vae": Experiment(
@@ -65,7 +76,11 @@ EXPERIMENTS = {
     ),
     "holdout": Experiment(
         "Held-out regimes, on true attributes",
-        [c for regime in REGIMES for c in _both_reasoners(regime, _ORACLE, data={"holdout": regime})],
+        [
+            c
+            for regime in REGIMES
+            for c in _both_reasoners(regime, _ORACLE, data={"holdout": regime})
+        ],
     ),
     "transfer": Experiment(
         "Trained on one configuration and tested on the other six, on true attributes",
@@ -95,7 +110,12 @@ EXPERIMENTS = {
 
 
 def ablation_tasks(
-    names: Sequence[str], variants: Sequence[str], seeds: int, out: Path, device: str = "auto", quick: bool = False
+    names: Sequence[str],
+    variants: Sequence[str],
+    seeds: int,
+    out: Path,
+    device: str = "auto",
+    quick: bool = False,
 ) -> list[list[Job]]:
     """Jobs in groups that share their data."""
     if unknown := [name for name in names if name not in EXPERIMENTS]:
@@ -103,7 +123,11 @@ def ablation_tasks(
     tasks: dict[tuple[Recipe, int], list[Job]] = {}
     for name in names or EXPERIMENTS:
         for condition in EXPERIMENTS[name].conditions:
-            settings = {k: v for k, v in {**BUDGET, **condition.settings}.items() if not (quick and k in BUDGET)}
+            settings = {
+                k: v
+                for k, v in {**BUDGET, **condition.settings}.items()
+                if not (quick and k in BUDGET)
+            }
             for variant in variants:
                 data = Recipe.of(variant, **{"num_samples": NUM_SAMPLES, **condition.data})
                 for seed in range(seeds):

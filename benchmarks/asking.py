@@ -32,7 +32,11 @@ def choose(output: Any, candidates: Array) -> Array:
     """A model's output as answers. Ties go by the candidates' content, never by their order."""
     output = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
     count = len(candidates)
-    if output.shape == (count,) and output.dtype.kind in "iu" and ((output >= 0) & (output < 8)).all():
+    if (
+        output.shape == (count,)
+        and output.dtype.kind in "iu"
+        and ((output >= 0) & (output < 8)).all()
+    ):
         return output
     if output.shape != (count, 8) or output.dtype.kind not in "biuf" or np.isnan(output).any():
         raise RavenError(
@@ -47,13 +51,17 @@ def choose(output: Any, candidates: Array) -> Array:
     return chosen
 
 
-def ask(model: Model, puzzles: Puzzles, images: Callable[[Array], Array], progress: bool = False) -> tuple[Array, float]:
+def ask(
+    model: Model, puzzles: Puzzles, images: Callable[[Array], Array], progress: bool = False
+) -> tuple[Array, float]:
     """The model's answers, and the seconds that it spent on them."""
     chosen, seconds = np.empty(len(puzzles), dtype=np.int64), 0.0
     with progress_bar(len(puzzles), "solve", progress) as bar:
         for start in range(0, len(puzzles), BATCH):
             # Twins are stored in the order of their answers, so the order must not show.
-            rows = start + np.random.default_rng(start).permutation(min(BATCH, len(puzzles) - start))
+            rows = start + np.random.default_rng(start).permutation(
+                min(BATCH, len(puzzles) - start)
+            )
             questions = without_labels(puzzles[rows]) if reads_attributes(model) else images(rows)
             began = time.perf_counter()
             output = model.predict(questions)

@@ -20,7 +20,10 @@ def _run_in_turn(threads: int | None, jobs: Sequence[Job]) -> list[Result]:
 
 
 def run_all(
-    tasks: Sequence[Sequence[Job]], workers: int | None = None, scheduler: str | None = None, progress: bool = False
+    tasks: Sequence[Sequence[Job]],
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
 ) -> Iterator[Result]:
     """Each task's jobs run in turn on one worker, so that they can share data and stages."""
     pool = Workers(workers, scheduler, start_method="spawn")

@@ -34,7 +34,11 @@ def resolve(data: DataLike) -> Dataset:
     """A path, a recipe, or a variant's name for its default dataset."""
     if isinstance(data, Recipe):
         return Generated(data)
-    return Generated(Recipe(data)) if data in VARIANTS and not Path(data).exists() else open_dataset(data)
+    return (
+        Generated(Recipe(data))
+        if data in VARIANTS and not Path(data).exists()
+        else open_dataset(data)
+    )
 
 
 def _read(dataset: Dataset, rows: range) -> tuple[Puzzles, Array, int]:
@@ -42,7 +46,11 @@ def _read(dataset: Dataset, rows: range) -> tuple[Puzzles, Array, int]:
     for image in dataset.each_image(rows, puzzles):
         hashes.append(panel_hashes(image))
         pixels += [] if dataset.recipe else [xxh3_64_intdigest(image)]
-    return puzzles, key_table(puzzles, np.array(hashes, np.uint64)), digest(puzzles, dataset.size, pixels)
+    return (
+        puzzles,
+        key_table(puzzles, np.array(hashes, np.uint64)),
+        digest(puzzles, dataset.size, pixels),
+    )
 
 
 @dataclass(frozen=True)
@@ -60,9 +68,18 @@ class Data:
             rows = [rows[:QUICK_SAMPLES] for _, rows in groups(dataset.listing.config)]
             dataset = Subset(dataset, np.concatenate(rows))
         if len(dataset) > MAX_PUZZLES:
-            raise RavenError(f"{dataset.name} has {len(dataset):,} puzzles; the harness holds up to {MAX_PUZZLES:,}")
-        batches, keys, digests = zip(*Workers().map(partial(_read, dataset), spans(range(len(dataset)))), strict=True)
-        return cls(dataset, Puzzles.concatenate(batches), np.concatenate(keys), fingerprint_of(sum(digests)))
+            raise RavenError(
+                f"{dataset.name} has {len(dataset):,} puzzles; the harness holds up to {MAX_PUZZLES:,}"
+            )
+        batches, keys, digests = zip(
+            *Workers().map(partial(_read, dataset), spans(range(len(dataset)))), strict=True
+        )
+        return cls(
+            dataset,
+            Puzzles.concatenate(batches),
+            np.concatenate(keys),
+            fingerprint_of(sum(digests)),
+        )
 
     def rows(self, split: str) -> Array:
         """The rows of a split, or of "all"."""

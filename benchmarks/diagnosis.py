@@ -37,7 +37,10 @@ def diagnose(model: Any, data: Data, rows: Array) -> dict[str, float]:
         if isinstance(model.reasoner, CognitiveMap):
             for scene in scenes:
                 _tally_explanations(tally, model.reasoner, scene, puzzles[scene.rows])
-    return {name: float(np.concatenate(parts, axis=None).mean()) for name, parts in sorted(tally.items())}
+    return {
+        name: float(np.concatenate(parts, axis=None).mean())
+        for name, parts in sorted(tally.items())
+    }
 
 
 def _recognised(scene: Scene, puzzles: Puzzles) -> Array:
@@ -66,7 +69,9 @@ def _tally_explanations(tally: Tally, memory: CognitiveMap, scene: Scene, puzzle
         ninth_right &= truth.fits(panel_values(ninths[:, None])).all(axis=0)[0]
         for name, guess in guesses.items():
             group, best = RULE_GROUPS.index(name), guess.posterior.argmax(axis=1)
-            labels = np.array([label.lower().replace("_", " ") for label in RULE_NAMES])[puzzles.rules[:, i, group]]
+            labels = np.array([label.lower().replace("_", " ") for label in RULE_NAMES])[
+                puzzles.rules[:, i, group]
+            ]
             # The files call noise Constant.
             labels[(truth.predictions[group + 1] == NO_VALUE).all(axis=0) & (group > 0)] = "noise"
             rules_agree &= np.array([*(m.pattern for m in guess.maps), "noise"])[best] == labels

@@ -61,6 +61,9 @@ def write_document(title: str, blocks: Sequence[Block], stem: Path) -> str:
                 parts.append(f"![{_plain(caption)}](<{path.name}>)")
     markdown = "\n\n".join(parts) + "\n"
     kinds = [(type(block).__name__, block) for block in blocks]
-    write_file(stem.with_name(f"{stem.name}.html"), render_page("benchmarks", "report.html", title=title, blocks=kinds))
+    write_file(
+        stem.with_name(f"{stem.name}.html"),
+        render_page("benchmarks", "report.html", title=title, blocks=kinds),
+    )
     write_file(stem.with_name(f"{stem.name}.md"), markdown.encode(errors="replace"))
     return markdown

@@ -20,7 +20,11 @@ from ravengen.rendering.sheet import raster_sheet
 
 def load_explainable(folder: Path) -> tuple[ThreeStage, CognitiveMap]:
     model, _ = load_model(folder, "model", "cpu")
-    if not isinstance(model, ThreeStage) or model.oracle or not isinstance(model.reasoner, CognitiveMap):
+    if (
+        not isinstance(model, ThreeStage)
+        or model.oracle
+        or not isinstance(model.reasoner, CognitiveMap)
+    ):
         raise RavenError(f"{folder} holds no model with perception and a cognitive map")
     return model, model.reasoner
 
@@ -31,20 +35,31 @@ def _value(objects: Array, attribute: str) -> str:
     if attribute == "number":
         return str(len(filled))
     if attribute == "position":
-        return "slots " + "+".join(str(slot + 1) for slot in filled)
+        return f"slot{'s' * (len(filled) != 1)} " + "+".join(str(slot + 1) for slot in filled)
     levels = sorted(objects[filled, RULED.index(attribute)].tolist())
     levels = levels[:1] if len(set(levels)) == 1 else levels
-    return "+".join(TYPE_NAMES[level] if attribute == "type" else str(level) for level in levels) or "none"
+    return (
+        "+".join(TYPE_NAMES[level] if attribute == "type" else str(level) for level in levels)
+        or "none"
+    )
 
 
 def _panel(objects: Array) -> str:
-    looks = ", ".join([_value(objects, "type"), *(f"{name} {_value(objects, name)}" for name in RULED[1:])])
+    looks = ", ".join(
+        [_value(objects, "type"), *(f"{name} {_value(objects, name)}" for name in RULED[1:])]
+    )
     return looks if len(objects) == 1 else f"{_value(objects, 'position')}: {looks}"
 
 
 def _attribute(group: str, guess: Guess) -> str:
     best = guess.best(0)
-    return group if group != "layout" else "number" if best and best[0].kind == "levels" else "position"
+    return (
+        group
+        if group != "layout"
+        else "number"
+        if best and best[0].kind == "levels"
+        else "position"
+    )
 
 
 def _rule_lines(group: str, guess: Guess, matrix: list[Array]) -> Iterator[str]:
@@ -71,7 +86,10 @@ def explain(folder: Path, dataset: Dataset, index: int | str) -> tuple[str, byte
         seen, (guesses, fits) = percept.likeliest()[0], memory.judge(percept)
         ninths.append(ninth := ninth_panel(guesses, percept, 0))
         lines += ["", f"What it saw{part}:"]
-        lines += [f"  {name}  {_panel(objects)}" for name, objects in zip("12345678" + LETTERS, seen, strict=True)]
+        lines += [
+            f"  {name}  {_panel(objects)}"
+            for name, objects in zip("12345678" + LETTERS, seen, strict=True)
+        ]
         lines += ["", f"The rules{part}, found from the context alone:"]
         for group, guess in guesses.items():
             lines += _rule_lines(group, guess, [*seen[:8], ninth])
@@ -94,7 +112,12 @@ def _picture(panels: Array, decoded: Array, chosen: int, target: int) -> bytes:
     image = Image.new("L", (sheet.shape[1] + 2 * column, max(sheet.shape[0], size + 70)), 255)
     image.paste(Image.fromarray(sheet))
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
-    for i, (title, panel) in enumerate({"Decoded from the context": decoded, f"True answer ({LETTERS[target]})": panels[8 + target]}.items()):
+    for i, (title, panel) in enumerate(
+        {
+            "Decoded from the context": decoded,
+            f"True answer ({LETTERS[target]})": panels[8 + target],
+        }.items()
+    ):
         x, y = sheet.shape[1] + i * column, 40
         image.paste(Image.fromarray(panel), (x, y))
         pen.rectangle((x - 1, y - 1, x + size, y + size), outline=0)

@@ -60,9 +60,18 @@ class Job:
             "--split": self.split if self.split != "test" else None,
             "--train-puzzles": self.train_puzzles,
         }
-        words = [word for name, value in options.items() if value is not None for word in (name, str(value))]
-        words += [word for pair in self.settings.items() for word in ("--set", "{}={}".format(*pair))]
-        return self.command or shlex.join(["benchmarks", "run", self.model, *words, *["--quick"] * self.quick])
+        words = [
+            word
+            for name, value in options.items()
+            if value is not None
+            for word in (name, str(value))
+        ]
+        words += [
+            word for pair in self.settings.items() for word in ("--set", "{}={}".format(*pair))
+        ]
+        return self.command or shlex.join(
+            ["benchmarks", "run", self.model, *words, *["--quick"] * self.quick]
+        )
 
 
 class Harness:
@@ -80,7 +89,9 @@ class Harness:
     def run(self, job: Job, keep_finished: bool = False) -> Result:
         """With `keep_finished`, a job that already has its result file is not run again."""
         if not 0 <= job.seed <= MAX_SEED:
-            raise RavenError(f"a model's seed is a whole number from 0 to {MAX_SEED}, not {job.seed}")
+            raise RavenError(
+                f"a model's seed is a whole number from 0 to {MAX_SEED}, not {job.seed}"
+            )
         if job.train_puzzles is not None and job.train_puzzles < 1:
             raise RavenError(f"train-puzzles must be at least 1, not {job.train_puzzles}")
         if job.checkpoint and job.settings:
@@ -88,11 +99,15 @@ class Harness:
         settings = full_settings(job.model, job.settings, job.quick)
         scored_data = job.test_data or job.data
         if scored_data is None or (job.data is None and job.checkpoint is None):
-            raise RavenError("name the data to train on, or a checkpoint and the data to score it on")
+            raise RavenError(
+                "name the data to train on, or a checkpoint and the data to score it on"
+            )
         split = "all" if job.test_data else job.split
         scored = self._load(scored_data, job.quick)
         if not len(scored.rows(split)):
-            raise RavenError(f"{scored.dataset.name} has no {split} puzzles; to score on all of it, use --test-data")
+            raise RavenError(
+                f"{scored.dataset.name} has no {split} puzzles; to score on all of it, use --test-data"
+            )
         scoring = short_hash(scored.fingerprint, split, job.experiment, job.condition)[:6]
 
         if job.checkpoint:
@@ -115,7 +130,11 @@ class Harness:
                 return read_results(folder / RESULT_FILE)[0]
             self.log(f"{job.model} on {data.dataset.name}, seed {job.seed}: {folder}")
             _make_folder(folder)
-            model = build(job.model, settings, Environment(job.seed, job.device, Checkpoints(folder, origin), self.log))
+            model = build(
+                job.model,
+                settings,
+                Environment(job.seed, job.device, Checkpoints(folder, origin), self.log),
+            )
             start = time.perf_counter()
             model.fit(data.split(train), data.split(val))
             if os.environ.get("LOCAL_RANK") and os.environ.get("RANK", "0") != "0":
@@ -123,7 +142,9 @@ class Harness:
                 raise SystemExit(0)
             seconds = dict(getattr(model, "stage_seconds", {}))
             seconds["train"] = sum(seconds.values()) or time.perf_counter() - start
-            card = Card(job.model, settings, job.seed, data.source("train", len(train)), job.quick, seconds)
+            card = Card(
+                job.model, settings, job.seed, data.source("train", len(train)), job.quick, seconds
+            )
             card.write(folder, data.keys[np.concatenate([train, val])])
 
         result = self._score(job, model, card, scored, split)
@@ -132,7 +153,9 @@ class Harness:
 
     def _score(self, job: Job, model: Model, card: Card, scored: Data, split: str) -> Result:
         rows = scored.rows(split)
-        chosen, solving = ask(model, scored.puzzles[rows], lambda wanted: scored.images(rows[wanted]), self.progress)
+        chosen, solving = ask(
+            model, scored.puzzles[rows], lambda wanted: scored.images(rows[wanted]), self.progress
+        )
         extras: dict[str, Any] = {}
         if job.model == "model" and not job.experiment:
             from benchmarks.diagnosis import diagnose  # noqa: PLC0415 (needs torch)
@@ -157,14 +180,19 @@ class Harness:
             quick=card.quick or job.quick,
             experiment=job.experiment,
             condition=job.condition,
-            seconds={name: round(value, 2) for name, value in {**card.seconds, "solve": solving}.items()},
+            seconds={
+                name: round(value, 2) for name, value in {**card.seconds, "solve": solving}.items()
+            },
             command=job.as_command(),
             **extras,
         )
 
 
 def _slug(data: Data) -> str:
-    return data.dataset.variant or re.sub(r"\W+", "-", Path(data.dataset.name).stem, flags=re.ASCII)[:40]
+    return (
+        data.dataset.variant
+        or re.sub(r"\W+", "-", Path(data.dataset.name).stem, flags=re.ASCII)[:40]
+    )
 
 
 def _evenly(rows: Array, most: int) -> Array:
@@ -192,6 +220,8 @@ def _score_twins(model: Model, scored: Data, rows: Array) -> Estimate | None:
     """Make all eight twins of these sealed puzzles, and ask the model each."""
     assert scored.dataset.recipe
     recipe, shown = replace(scored.dataset.recipe, twins=True), scored.puzzles[rows]
-    twins = sample_at(recipe, shown.config.repeat(8), (8 * shown.index[:, None] + np.arange(8)).ravel())
+    twins = sample_at(
+        recipe, shown.config.repeat(8), (8 * shown.index[:, None] + np.arange(8)).ravel()
+    )
     chosen, _ = ask(model, twins, lambda wanted: draw(twins[wanted], recipe.size))
     return whole_families(twins, chosen == twins.target)

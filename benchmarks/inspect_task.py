@@ -3,8 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-
-
 from inspect_ai import Task, task
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
@@ -24,7 +22,9 @@ from ravengen.wording import ASK_FOR_LETTER, PICTURE_PROMPT
 _ANSWER = r"(?s).*ANSWER\W{1,6}([A-H])\b"
 
 
-def _samples(dataset: Dataset, split: str, config: str | list[str] | None, as_text: bool) -> MemoryDataset:
+def _samples(
+    dataset: Dataset, split: str, config: str | list[str] | None, as_text: bool
+) -> MemoryDataset:
     rows = dataset.rows(None if split == "all" else split, config or ())
     if not len(rows):
         raise RavenError(f"{dataset.name} has no such puzzles in {split}")
@@ -36,7 +36,10 @@ def _samples(dataset: Dataset, split: str, config: str | list[str] | None, as_te
             input=line["prompt"] if as_text else f"{PICTURE_PROMPT} {ASK_FOR_LETTER}",
             target=line["answer"],
             id=line["id"],
-            metadata={"row": row, **{key: line[key] for key in ("variant", "seed", "configuration")}},
+            metadata={
+                "row": row,
+                **{key: line[key] for key in ("variant", "seed", "configuration")},
+            },
         )
         for row, line in zip(rows.tolist(), lines, strict=True)
     ]
@@ -44,13 +47,19 @@ def _samples(dataset: Dataset, split: str, config: str | list[str] | None, as_te
 
 
 @task
-def raven_text(data: str = "sealed", split: str = "test", config: str | list[str] | None = None) -> Task:
+def raven_text(
+    data: str = "sealed", split: str = "test", config: str | list[str] | None = None
+) -> Task:
     """Each panel as tuples of levels. `data` is a path, or a variant's name for its seed 0."""
-    return Task(_samples(resolve(data), split, config, True), solver=generate(), scorer=pattern(_ANSWER))
+    return Task(
+        _samples(resolve(data), split, config, True), solver=generate(), scorer=pattern(_ANSWER)
+    )
 
 
 @task
-def raven_picture(data: str = "sealed", split: str = "test", config: str | list[str] | None = None) -> Task:
+def raven_picture(
+    data: str = "sealed", split: str = "test", config: str | list[str] | None = None
+) -> Task:
     """One picture: the matrix above its options."""
     dataset = resolve(data)
 
@@ -59,9 +68,20 @@ def raven_picture(data: str = "sealed", split: str = "test", config: str | list[
     def attach_sheet() -> Solver:
         async def solve(state: TaskState, generate: Generate) -> TaskState:
             sheet = encode_png(raster_sheet(dataset.images(state.metadata["row"])[0]))
-            state.messages = [ChatMessageUser(content=[ContentImage(image=data_url(sheet)), ContentText(text=state.input_text)])]
+            state.messages = [
+                ChatMessageUser(
+                    content=[
+                        ContentImage(image=data_url(sheet)),
+                        ContentText(text=state.input_text),
+                    ]
+                )
+            ]
             return state
 
         return solve
 
-    return Task(_samples(dataset, split, config, False), solver=[attach_sheet(), generate()], scorer=pattern(_ANSWER))
+    return Task(
+        _samples(dataset, split, config, False),
+        solver=[attach_sheet(), generate()],
+        scorer=pattern(_ANSWER),
+    )

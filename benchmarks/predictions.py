@@ -30,7 +30,11 @@ Line = tuple[int, object, object]
 def _columns(names: Sequence[str], column: str | None) -> tuple[int, int] | None:
     """Where the id and the answer are, if these names are the header."""
     names = [name.strip().casefold() for name in names]
-    answers = [i for i, name in enumerate(names) if name in ([column.casefold()] if column else _ANSWER_COLUMNS)]
+    answers = [
+        i
+        for i, name in enumerate(names)
+        if name in ([column.casefold()] if column else _ANSWER_COLUMNS)
+    ]
     if "id" not in names or not answers:
         return None
     if len(answers) > 1 or names.count("id") > 1:
@@ -45,8 +49,13 @@ def _json_lines(text: str, column: str | None) -> Iterator[Line]:
             try:
                 record = json.loads(line)
             except ValueError as error:
-                raise RavenError(f"line {number} is not JSON ({error}); give one object per line") from None
-            if not isinstance(record, dict) or not (places := _columns(list(record), column) or _columns([*record, column or "answer"], column)):
+                raise RavenError(
+                    f"line {number} is not JSON ({error}); give one object per line"
+                ) from None
+            if not isinstance(record, dict) or not (
+                places := _columns(list(record), column)
+                or _columns([*record, column or "answer"], column)
+            ):
                 raise RavenError(f"line {number} is not an object with an id and an answer")
             values = [*record.values(), None]
             yield number, values[places[0]], values[places[1]]
@@ -54,11 +63,18 @@ def _json_lines(text: str, column: str | None) -> Iterator[Line]:
 
 def _csv_lines(text: str, column: str | None) -> Iterator[Line]:
     for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
+        )
         for _, cells in zip(range(_HEADER_WITHIN), reader, strict=False):
             places = _columns(cells, column)
             # Without a header, a first line of an id and one more cell starts the data.
-            if not places and not column and len(cells) == 2 and re.fullmatch(r"[\w-]+-\d+", cells[0].strip()):
+            if (
+                not places
+                and not column
+                and len(cells) == 2
+                and re.fullmatch(r"[\w-]+-\d+", cells[0].strip())
+            ):
                 yield reader.line_num, cells[0], cells[1]
                 places = 0, 1
             if places:
@@ -67,7 +83,9 @@ def _csv_lines(text: str, column: str | None) -> Iterator[Line]:
                         row += [""] * (max(places) + 1 - len(row))
                         yield reader.line_num, row[places[0]], row[places[1]]
                 return
-    raise RavenError(f"it has no header with the columns id and {column or 'answer'}; save it as UTF-8 CSV or JSON Lines")
+    raise RavenError(
+        f"it has no header with the columns id and {column or 'answer'}; save it as UTF-8 CSV or JSON Lines"
+    )
 
 
 def _answer(number: int, value: object) -> int:
@@ -76,7 +94,9 @@ def _answer(number: int, value: object) -> int:
         return -1
     if match := re.fullmatch(r"\(?([A-H])[.)]?|([0-7])(?:[.,]0+)?", text):
         return LETTERS.index(match[1]) if match[1] else int(match[2])
-    raise RavenError(f"line {number}: the answer {str(value)[:40]!r} is neither 0-7 nor A-H; leave it empty for none")
+    raise RavenError(
+        f"line {number}: the answer {str(value)[:40]!r} is neither 0-7 nor A-H; leave it empty for none"
+    )
 
 
 def read_predictions(path: Path, column: str | None = None) -> dict[str, list[int]]:
@@ -94,7 +114,12 @@ def read_predictions(path: Path, column: str | None = None) -> dict[str, list[in
 
 
 def score(
-    predictions: Path, data: str, split: str = "test", column: str | None = None, name: str | None = None, out: Path = Path("runs")
+    predictions: Path,
+    data: str,
+    split: str = "test",
+    column: str | None = None,
+    name: str | None = None,
+    out: Path = Path("runs"),
 ) -> tuple[Result, Path]:
     """The result and its folder. A missing, empty or contradicted answer counts as wrong."""
     answers, loaded = read_predictions(predictions, column), Data.load(data)
@@ -102,7 +127,9 @@ def score(
     wanted = [every_id[row] for row in loaded.rows(split)]
     if not answers.keys() & set(wanted):
         example = f"they look like {wanted[0]}" if wanted else "it has none"
-        raise RavenError(f"{predictions} has no id from the {split} split of {data}: {example}. See --split")
+        raise RavenError(
+            f"{predictions} has no id from the {split} split of {data}: {example}. See --split"
+        )
     given = [set(answers.get(puzzle_id, [-1])) for puzzle_id in wanted]
     chosen = np.array([values.pop() if len(values) == 1 else -1 for values in given])
     ids = {
@@ -111,9 +138,16 @@ def score(
         "unknown": sorted(answers.keys() - set(every_id)),
         "in_other_splits": sorted(answers.keys() & set(every_id) - set(wanted)),
     }
-    options = ["--data", data, *["--split", split] * (split != "test"), *["--column", column or ""] * bool(column)]
+    options = [
+        "--data",
+        data,
+        *["--split", split] * (split != "test"),
+        *["--column", column or ""] * bool(column),
+    ]
     command = shlex.join(["benchmarks", "score", str(predictions), *options])
-    result = make_result(loaded, split, chosen, out, model=name or predictions.stem, ids=ids, command=command)
+    result = make_result(
+        loaded, split, chosen, out, model=name or predictions.stem, ids=ids, command=command
+    )
     label = re.sub(r"\W+", "-", result.model, flags=re.ASCII)[:40]
     folder = out / f"score-{label}-{short_hash(loaded.fingerprint, split, chosen.tolist())[:8]}"
     result.write(folder)

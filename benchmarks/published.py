@@ -11,7 +11,14 @@ PUBLISHED = (
     ("MRNet", "96.6", "88.4", "83.5", "answers", _PREDRNET),
     ("PredRNet", "96.7", "97.9", "97.2", "answers", "README of ZjjConan/AVR-PredRNet"),
     ("CPCNet", "96.9", "98.1", "98.5", "answers", "README of Yang-Yuan/CPCNet"),
-    ("ResNet, candidates only", "80.2", "17.2", "12.2", "answers", "Benny et al. 2021; Hu et al. 2021 †"),
+    (
+        "ResNet, candidates only",
+        "80.2",
+        "17.2",
+        "12.2",
+        "answers",
+        "Benny et al. 2021; Hu et al. 2021 †",
+    ),
     ("People", "84.4", "", "", "", "Zhang et al. 2019"),
 )
 CAVEAT = (

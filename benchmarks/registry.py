@@ -22,17 +22,45 @@ class Entry(NamedTuple):
     """Settings for `--quick`."""
 
 
-_QUICK_STAGES = {"cnn_puzzles": 700, "cnn_steps": 400, "vae_steps": 300, "map_puzzles": 700, "mlp_steps": 300}
+_QUICK_STAGES = {
+    "cnn_puzzles": 700,
+    "cnn_steps": 400,
+    "vae_steps": 300,
+    "map_puzzles": 700,
+    "mlp_steps": 300,
+}
 _QUICK_NETWORK = {"epochs": 0.5, "image_size": 32, "width": 16}
 
 MODELS = {
-    "model": Entry("CNN, supervised VAE and cognitive map", "baselines.three_stage.model:ThreeStage", ThreeStageSettings, _QUICK_STAGES),
+    "model": Entry(
+        "CNN, supervised VAE and cognitive map",
+        "baselines.three_stage.model:ThreeStage",
+        ThreeStageSettings,
+        _QUICK_STAGES,
+    ),
     "random": Entry("a seeded guess", "baselines.simple:Random"),
-    "majority": Entry("majority vote on the candidates' attributes, with no context", "baselines.simple:Majority"),
+    "majority": Entry(
+        "majority vote on the candidates' attributes, with no context", "baselines.simple:Majority"
+    ),
     "solver": Entry("oracle: the rule solver on true attributes", "baselines.simple:Solver"),
-    "resnet": Entry("ResNet-18 on all 16 panels, from answers only", "baselines.end_to_end.resnet:build", EndToEndSettings, _QUICK_NETWORK),
-    "blind": Entry("the same on the candidates alone", "baselines.end_to_end.blind:build", EndToEndSettings, _QUICK_NETWORK),
-    "scl": Entry("Scattering Compositional Learner, from answers only", "baselines.end_to_end.scl:build", SclSettings, _QUICK_NETWORK),
+    "resnet": Entry(
+        "ResNet-18 on all 16 panels, from answers only",
+        "baselines.end_to_end.resnet:build",
+        EndToEndSettings,
+        _QUICK_NETWORK,
+    ),
+    "blind": Entry(
+        "the same on the candidates alone",
+        "baselines.end_to_end.blind:build",
+        EndToEndSettings,
+        _QUICK_NETWORK,
+    ),
+    "scl": Entry(
+        "Scattering Compositional Learner, from answers only",
+        "baselines.end_to_end.scl:build",
+        SclSettings,
+        _QUICK_NETWORK,
+    ),
 }
 
 
@@ -43,7 +71,9 @@ def _load(path: str) -> Any:
 
 def _users_factory(name: str) -> Any:
     if ":" not in name:
-        raise RavenError(f"unknown model {name!r}. Choose from {', '.join(MODELS)}, or give package.module:factory")
+        raise RavenError(
+            f"unknown model {name!r}. Choose from {', '.join(MODELS)}, or give package.module:factory"
+        )
     # As with `python -m`, a module in the current folder can be named.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
@@ -62,10 +92,14 @@ def full_settings(name: str, given: Mapping[str, object], quick: bool = False) -
         parameters = inspect.signature(_users_factory(name)).parameters
         plain = bool | int | float | str
         defaults = {key: p.default for key, p in parameters.items() if isinstance(p.default, plain)}
-        return {key: value for key, value in defaults.items() if key not in ("seed", "device")} | dict(given)
+        return {
+            key: value for key, value in defaults.items() if key not in ("seed", "device")
+        } | dict(given)
     entry = MODELS[name]
     try:
-        settings = msgspec.convert({**(entry.quick if quick else {}), **given}, entry.settings, strict=False)
+        settings = msgspec.convert(
+            {**(entry.quick if quick else {}), **given}, entry.settings, strict=False
+        )
     except msgspec.ValidationError as error:
         raise RavenError(f"bad setting for {name}: {error}. See benchmarks list {name}") from None
     return msgspec.structs.asdict(settings)
@@ -80,8 +114,14 @@ def build(name: str, settings: Mapping[str, Any], environment: Environment) -> M
         return _load(entry.factory)(entry.settings(**full_settings(name, settings)), environment)
     factory = _users_factory(name)
     signature = inspect.signature(factory)
-    offered = {"seed": environment.seed, "device": environment.device, "folder": environment.checkpoints.folder}
-    arguments = {key: value for key, value in offered.items() if key in signature.parameters} | dict(settings)
+    offered = {
+        "seed": environment.seed,
+        "device": environment.device,
+        "folder": environment.checkpoints.folder,
+    }
+    arguments = {
+        key: value for key, value in offered.items() if key in signature.parameters
+    } | dict(settings)
     try:
         signature.bind(**arguments)
     except TypeError as error:

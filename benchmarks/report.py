@@ -10,7 +10,15 @@ from benchmarks import published
 from benchmarks.ablations import EXPERIMENTS
 from benchmarks.document import Block, Chart, Commands, Heading, Paragraph, Table, write_document
 from benchmarks.results import Result, by_series, find_results, mean_and_spread
-from benchmarks.tables import TITLES, Series, by_condition, data_name, mean_estimate, percent, side_by_side
+from benchmarks.tables import (
+    TITLES,
+    Series,
+    by_condition,
+    data_name,
+    mean_estimate,
+    percent,
+    side_by_side,
+)
 from ravengen.charts import bar_chart, line_chart
 from ravengen.errors import RavenError
 from ravengen.formats.base import reading
@@ -50,7 +58,9 @@ def _budget(runs: Series) -> str:
     first = runs[0]
     seconds = mean_and_spread([result.seconds.get("train", 0) for result in runs])[0]
     machine = first.hardware.get("gpu") or f"{first.hardware.get('threads', 1)} CPU thread(s)"
-    return "; ".join(filter(None, [first.budget, f"{seconds:.0f} s on {machine}" if seconds >= 1 else None]))
+    return "; ".join(
+        filter(None, [first.budget, f"{seconds:.0f} s on {machine}" if seconds >= 1 else None])
+    )
 
 
 def _dataset_blocks(series: Sequence[Series]) -> list[Block]:
@@ -64,21 +74,32 @@ def _dataset_blocks(series: Sequence[Series]) -> list[Block]:
         cells = [percent([result.per_configuration[name] for result in runs], 1) for name in names]
         rows.append([label, percent([result.accuracy for result in runs]), *cells])
         details.append([label, str(len(runs)), runs[0].supervision, _budget(runs)])
-        bars[label] = {TITLES.get(n, n): mean_estimate([r.intervals[n] for r in runs]) for n in first.intervals}
+        bars[label] = {
+            TITLES.get(n, n): mean_estimate([r.intervals[n] for r in runs]) for n in first.intervals
+        }
     source = first.scored_on
     facts = (
         f"{source.count:,} puzzles; fingerprint {source.fingerprint}. The best attack on the "
         f"candidates alone scores {percent([first.candidate_only_accuracy], 1)} on them."
     )
     chart: list[Block] = [Chart(f"Accuracy on {data_name(first)}", bar_chart(bars))]
-    return [Heading(3, data_name(first)), Paragraph(facts), Table(rows), *chart, Table(details), _commands(series)]
+    return [
+        Heading(3, data_name(first)),
+        Paragraph(facts),
+        Table(rows),
+        *chart,
+        Table(details),
+        _commands(series),
+    ]
 
 
 def _experiment_blocks(series: Sequence[Series], notes: Mapping[str, str]) -> list[Block]:
     name = series[0][0].experiment or ""
     if experiment := EXPERIMENTS.get(name):
         order = [condition.name for condition in experiment.conditions]
-        series = sorted(series, key=lambda runs: [*order, runs[0].condition].index(runs[0].condition))
+        series = sorted(
+            series, key=lambda runs: [*order, runs[0].condition].index(runs[0].condition)
+        )
     blocks: list[Block] = [Heading(3, experiment.question if experiment else name.capitalize())]
     blocks += [Paragraph(notes[name])] if name in notes else []
     blocks.append(Table(by_condition(series)))
@@ -86,9 +107,16 @@ def _experiment_blocks(series: Sequence[Series], notes: Mapping[str, str]) -> li
         points: dict[str, dict[int, Estimate]] = {}
         for runs in group:
             row, _, line = (runs[0].condition or "").partition(" / ")
-            points.setdefault(line, {})[int(row)] = mean_estimate([r.intervals["overall"] for r in runs])
+            points.setdefault(line, {})[int(row)] = mean_estimate(
+                [r.intervals["overall"] for r in runs]
+            )
         variant = group[0][0].variant
-        blocks.append(Chart(f"Accuracy by training puzzles on {variant}", line_chart(points, f"Training puzzles ({variant})")))
+        blocks.append(
+            Chart(
+                f"Accuracy by training puzzles on {variant}",
+                line_chart(points, f"Training puzzles ({variant})"),
+            )
+        )
     seeds = sorted({len(runs) for runs in series})
     counts = sorted({runs[0].scored_on.count for runs in series})
     facts = f"Seeds: {', '.join(map(str, seeds))}. Puzzles scored per run: {', '.join(f'{c:,}' for c in counts)}."
@@ -109,13 +137,17 @@ def report(paths: Sequence[Path], stem: Path) -> str:
     """Write `stem.md` and `stem.html` from the results under `paths`, and return the Markdown."""
     series = by_series(find_results(paths))
     if not series:
-        raise RavenError(f"no result files in {', '.join(map(str, paths))}; benchmarks run writes them")
+        raise RavenError(
+            f"no result files in {', '.join(map(str, paths))}; benchmarks run writes them"
+        )
     notes = _read_notes(paths)
 
     def section(title: str) -> list[Block]:
         return [Heading(2, title), *([Paragraph(notes[title])] if title in notes else [])]
 
-    machines = dict.fromkeys(f"{r[0].hardware.get('processor')}, {r[0].hardware.get('cores')} cores" for r in series)
+    machines = dict.fromkeys(
+        f"{r[0].hardware.get('processor')}, {r[0].hardware.get('cores')} cores" for r in series
+    )
     blocks: list[Block] = [Paragraph(f"{_INTRODUCTION} Hardware: {'; '.join(machines)}.")]
     if plain := [runs for runs in series if not runs[0].experiment]:
         blocks += section("Models")
@@ -127,5 +159,9 @@ def report(paths: Sequence[Path], stem: Path) -> str:
         blocks += section("Experiments")
         for group in _grouped(experiments, lambda result: result.experiment):
             blocks += _experiment_blocks(group, notes)
-    blocks += [*section("Published figures"), Paragraph(published.CAVEAT), Table([published.COLUMNS, *published.PUBLISHED])]
+    blocks += [
+        *section("Published figures"),
+        Paragraph(published.CAVEAT),
+        Table([published.COLUMNS, *published.PUBLISHED]),
+    ]
     return write_document("Results", blocks, stem)

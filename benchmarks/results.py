@@ -81,8 +81,17 @@ class Result:
     @property
     def series(self) -> bytes:
         """The same for runs that differ only in the model's seed."""
-        same = self.model, self.settings, self.trained_on, self.scored_on, self.experiment, self.condition
-        return msgspec.json.encode((*same, self.model_seed is None and self.command), order="sorted")
+        same = (
+            self.model,
+            self.settings,
+            self.trained_on,
+            self.scored_on,
+            self.experiment,
+            self.condition,
+        )
+        return msgspec.json.encode(
+            (*same, self.model_seed is None and self.command), order="sorted"
+        )
 
 
 def read_results(path: Path) -> list[Result]:
@@ -104,7 +113,9 @@ def find_results(paths: Iterable[Path]) -> list[Result]:
     """The results in these files, and in every `result.json` and `*.jsonl` under these folders."""
     files = []
     for path in paths:
-        files += sorted([*path.rglob(RESULT_FILE), *path.glob("*.jsonl")]) if path.is_dir() else [path]
+        files += (
+            sorted([*path.rglob(RESULT_FILE), *path.glob("*.jsonl")]) if path.is_dir() else [path]
+        )
     return [result for file in files for result in read_results(file)]
 
 
@@ -113,7 +124,9 @@ def by_series(results: Iterable[Result]) -> list[list[Result]]:
     series: dict[bytes, dict[int | None, Result]] = {}
     for result in results:
         runs = series.setdefault(result.series, {})
-        runs[result.model_seed] = max(runs.get(result.model_seed, result), result, key=lambda r: r.finished)
+        runs[result.model_seed] = max(
+            runs.get(result.model_seed, result), result, key=lambda r: r.finished
+        )
     return [list(runs.values()) for runs in series.values()]
 
 
@@ -124,16 +137,27 @@ def mean_and_spread(values: Sequence[float]) -> tuple[float, float | None]:
 
 def versions() -> dict[str, str]:
     found = {"ravengen": __version__, "python": platform.python_version()}
-    return found | {name: metadata.version(name) for name in ("numpy", "torch") if name in sys.modules}
+    return found | {
+        name: metadata.version(name) for name in ("numpy", "torch") if name in sys.modules
+    }
 
 
 def hardware(device: str = "cpu") -> dict[str, Any]:
     processor = platform.processor() or platform.machine()
     with suppress(OSError, StopIteration), open("/proc/cpuinfo") as lines:
-        processor = next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
-    facts: dict[str, Any] = {"processor": processor, "cores": available_cores(), "system": platform.system()}
+        processor = (
+            next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+        )
+    facts: dict[str, Any] = {
+        "processor": processor,
+        "cores": available_cores(),
+        "system": platform.system(),
+    }
     if torch := sys.modules.get("torch"):
-        facts |= {"threads": torch.get_num_threads(), "processes": int(os.environ.get("WORLD_SIZE", 1))}
+        facts |= {
+            "threads": torch.get_num_threads(),
+            "processes": int(os.environ.get("WORLD_SIZE", 1)),
+        }
         if device.startswith("cuda"):
             facts["gpu"] = torch.cuda.get_device_name(device)
     return facts

@@ -51,7 +51,9 @@ def run_folder_of(checkpoint: Path) -> Path:
     if len(inside) == 1 and checkpoint.is_dir():
         return inside[0]
     hint = f"; name one of its {len(inside)} runs, such as {inside[0]}" if inside else ""
-    raise RavenError(f"{checkpoint} is not the folder of a finished run: it has no {CARD_FILE}{hint}")
+    raise RavenError(
+        f"{checkpoint} is not the folder of a finished run: it has no {CARD_FILE}{hint}"
+    )
 
 
 def read_card(folder: Path) -> Card:
@@ -74,7 +76,9 @@ def load_model(folder: Path, name: str, device: str) -> tuple[Model, Card]:
     card = read_card(folder)
     if card.model != name:
         raise RavenError(f"{folder} holds a run of {card.model!r}, not of {name!r}")
-    model = build(name, card.settings, Environment(card.model_seed, device, Checkpoints(folder, "")))
+    model = build(
+        name, card.settings, Environment(card.model_seed, device, Checkpoints(folder, ""))
+    )
     if not hasattr(model, "load"):
         raise RavenError(f"--checkpoint needs a model with a load method, and {name} has none")
     if name in MODELS:
@@ -91,4 +95,6 @@ def latest_run(out: Path, name: str = "model") -> Path:
         settings = read_card(path.parent).settings
         if (settings.get("perception"), settings.get("reasoner")) == ("pixels", "map"):
             return path.parent
-    raise RavenError(f"{out} holds no trained model. Run benchmarks run model first, or give --checkpoint")
+    raise RavenError(
+        f"{out} holds no trained model. Run benchmarks run model first, or give --checkpoint"
+    )

@@ -32,15 +32,22 @@ def _per_rule(puzzles: Puzzles, right: Array) -> dict[str, dict[str, Estimate]]:
 
 def whole_families(puzzles: Puzzles, right: Array) -> Estimate | None:
     """For twins: the share of complete families with all eight right."""
-    _, family, sizes = np.unique(puzzles.index // 8 * 128 + puzzles.config, return_inverse=True, return_counts=True)
+    _, family, sizes = np.unique(
+        puzzles.index // 8 * 128 + puzzles.config, return_inverse=True, return_counts=True
+    )
     return Estimate.of(np.bincount(family, right)[sizes == 8] == 8) if (sizes == 8).any() else None
 
 
-def make_result(data: Data, split: str, chosen: Array, out: Path, device: str = "cpu", **fields: Any) -> Result:
+def make_result(
+    data: Data, split: str, chosen: Array, out: Path, device: str = "cpu", **fields: Any
+) -> Result:
     """`chosen` is the answer given to each puzzle of the split, or -1 for none."""
     puzzles, recipe = data.puzzles[data.rows(split)], data.dataset.recipe
     right = chosen == puzzles.target
-    parts = {configuration.name: Estimate.of(right[rows]) for configuration, rows in puzzles.by_configuration()}
+    parts = {
+        configuration.name: Estimate.of(right[rows])
+        for configuration, rows in puzzles.by_configuration()
+    }
     if recipe and recipe.twins:
         fields["twin_families"] = whole_families(puzzles, right)
     return Result(

@@ -47,16 +47,28 @@ def read_sweep(path: Path) -> SweepFile:
 
 
 def sweep(
-    path: Path, out: Path, device: str = "auto", quick: bool = False, workers: int | None = None, scheduler: str | None = None, progress: bool = False
+    path: Path,
+    out: Path,
+    device: str = "auto",
+    quick: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
 ) -> Outcome:
     plan = read_sweep(path)
     if prod(map(len, plan.grid.values())) * plan.seeds > MAX_RUNS:
         raise RavenError(f"{path} asks for over {MAX_RUNS:,} runs")
     points = [dict(zip(plan.grid, values, strict=True)) for values in product(*plan.grid.values())]
-    labelled = {", ".join(f"{key}={value}" for key, value in point.items()): point for point in points}
+    labelled = {
+        ", ".join(f"{key}={value}" for key, value in point.items()): point for point in points
+    }
     for point in points:
         full_settings(plan.model, plan.settings | point)
-    data = Recipe.of(plan.data, num_samples=plan.num_samples) if plan.num_samples is not None else plan.data
+    data = (
+        Recipe.of(plan.data, num_samples=plan.num_samples)
+        if plan.num_samples is not None
+        else plan.data
+    )
     command = shlex.join(["benchmarks", "sweep", str(path), *["--quick"] * quick])
 
     def run(labels: list[str], split: str) -> list[Result]:
@@ -80,6 +92,9 @@ def sweep(
         return list(run_all([[job] for job in jobs], workers, scheduler, progress))
 
     # Of equals, the first in the file wins.
-    ranked = sorted(by_series(run(list(labelled), "val")), key=lambda runs: -mean_and_spread([r.accuracy for r in runs])[0])
+    ranked = sorted(
+        by_series(run(list(labelled), "val")),
+        key=lambda runs: -mean_and_spread([r.accuracy for r in runs])[0],
+    )
     winner = ranked[0][0].condition or ""
     return Outcome(ranked, labelled[winner], run([winner], "test"))

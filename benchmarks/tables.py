@@ -38,10 +38,14 @@ def mean_estimate(estimates: Sequence[Estimate]) -> Estimate:
 
 def data_name(result: Result) -> str:
     source = result.scored_on
-    return source.name + {"test": "", "all": " (every puzzle)"}.get(source.split, f" ({source.split})")
+    return source.name + {"test": "", "all": " (every puzzle)"}.get(
+        source.split, f" ({source.split})"
+    )
 
 
-def side_by_side(series: Sequence[Series], heading: Callable[[Result], str], rules: bool = True) -> Rows:
+def side_by_side(
+    series: Sequence[Series], heading: Callable[[Result], str], rules: bool = True
+) -> Rows:
     """A column per series, and a row per figure that any of them has."""
     rows = [["Accuracy, %", *(heading(runs[0]) for runs in series)]]
 
@@ -53,14 +57,30 @@ def side_by_side(series: Sequence[Series], heading: Callable[[Result], str], rul
     add("Overall", lambda result: result.accuracy)
     intervals = [mean_estimate([r.intervals["overall"] for r in runs]) for runs in series]
     rows.append(["95% interval", *(f"{100 * e.low:.2f}-{100 * e.high:.2f}" for e in intervals)])
-    rows.append(["Candidates only, same data", *(percent([runs[0].candidate_only_accuracy]) for runs in series)])
-    add("Families with all 8 twins right", lambda r: r.twin_families.accuracy if r.twin_families else None)
+    rows.append(
+        [
+            "Candidates only, same data",
+            *(percent([runs[0].candidate_only_accuracy]) for runs in series),
+        ]
+    )
+    add(
+        "Families with all 8 twins right",
+        lambda r: r.twin_families.accuracy if r.twin_families else None,
+    )
     everything = [result for runs in series for result in runs]
     for name in dict.fromkeys(name for result in everything for name in result.per_configuration):
         add(TITLES.get(name, name), lambda r, name=name: r.per_configuration.get(name))  # type: ignore[misc]
-    pairs = [(a, rule) for result in everything for a, by_rule in result.per_rule.items() for rule in by_rule]
+    pairs = [
+        (a, rule)
+        for result in everything
+        for a, by_rule in result.per_rule.items()
+        for rule in by_rule
+    ]
     for attribute, rule in dict.fromkeys(pairs) if rules else ():
-        add(f"{attribute}: {rule}", lambda r, a=attribute, b=rule: getattr(r.per_rule.get(a, {}).get(b), "accuracy", None))  # type: ignore[misc]
+        add(
+            f"{attribute}: {rule}",
+            lambda r, a=attribute, b=rule: getattr(r.per_rule.get(a, {}).get(b), "accuracy", None),
+        )  # type: ignore[misc]
     for name, label in _STAGES.items():
         add(label, lambda r, name=name: r.stages.get(name))  # type: ignore[misc]
     rows.append(["Puzzles scored", *(f"{runs[0].scored_on.count:,}" for runs in series)])
@@ -78,4 +98,7 @@ def by_condition(series: Sequence[Series]) -> Rows:
         row = (first.condition or "") + " (quick)" * first.quick
         cells.setdefault(row, {})[column] = percent([result.accuracy for result in runs], 1)
     columns = list(dict.fromkeys(column for row in cells.values() for column in row))
-    return [["Accuracy, %", *columns], *([name, *(row.get(c, "") for c in columns)] for name, row in cells.items())]
+    return [
+        ["Accuracy, %", *columns],
+        *([name, *(row.get(c, "") for c in columns)] for name, row in cells.items()),
+    ]

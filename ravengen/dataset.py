@@ -87,6 +87,11 @@ class Dataset(ABC):
             return np.empty((0, 16, self.size, self.size), dtype=np.uint8)
         return self._images(rows, puzzles)
 
+    def answered_images(self, rows: Rows) -> tuple[Array, Array]:
+        """Pixels and answers alone, which most formats can give without reading attributes."""
+        puzzles = self[rows]
+        return self.images(rows, puzzles), puzzles.target
+
     def each_image(self, rows: Rows, puzzles: Puzzles | None = None) -> Iterator[Array]:
         """The same pixels one puzzle at a time, with only a few in memory."""
         rows = self._checked(rows)

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -25,6 +26,12 @@ _SECONDS_WITHOUT_WORKERS = 120
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Freeing one large block makes glibc keep freed memory, so that batches reuse their pages."""
+    bytes(31 * 2**20)
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,7 @@ class Workers:
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Generator[Result, None, None]:
         """Results in the tasks' order, holding only a few at a time. Close it to stop early."""
-        # Freeing one large block makes glibc keep freed memory, so batches reuse their pages.
-        bytes(30 * 2**20)
+        keep_freed_memory()
         count = min(self.count or available_cores(), len(tasks))
         if self.scheduler:
             yield from _on_cluster(function, tasks, self.scheduler)

@@ -25,9 +25,15 @@ class Cnn(nn.Module):
                 "group": nn.GroupNorm(1, outputs),
                 "none": nn.Identity(),
             }[settings.cnn_normalisation]
-            return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, 2, kernel // 2), normalisation, nn.ReLU(inplace=True))
+            return nn.Sequential(
+                nn.Conv2d(inputs, outputs, kernel, 2, kernel // 2),
+                normalisation,
+                nn.ReLU(inplace=True),
+            )
 
-        self.convolutions = nn.Sequential(layer(1, width, 5), layer(width, 2 * width, 3), layer(2 * width, 3 * width, 3))
+        self.convolutions = nn.Sequential(
+            layer(1, width, 5), layer(width, 2 * width, 3), layer(2 * width, 3 * width, 3)
+        )
         self.dense = nn.Linear(3 * width * (CROP // 8) ** 2, features)
         self.scale = nn.Linear(1, features)
         self.configuration = nn.Linear(features, configurations)
@@ -39,13 +45,17 @@ class Cnn(nn.Module):
         """(crops, 32, 32) and (crops,) to (crops, features)."""
         images = (2 * inked - 1 if self.centred else inked)[:, None]
         maps = self.convolutions(images.to(memory_format=torch.channels_last))
-        return functional.silu(self.dense(maps.permute(0, 2, 3, 1).flatten(1)) + self.scale(sides.log()[:, None]))
+        return functional.silu(
+            self.dense(maps.permute(0, 2, 3, 1).flatten(1)) + self.scale(sides.log()[:, None])
+        )
 
     @torch.no_grad()
     def features(self, crops: Crops) -> Tensor:
         device = self.dense.weight.device
         batches = zip(crops.pixels.split(256), crops.sides.split(256), strict=True)
-        return torch.cat([self(ink(pixels.to(device)), sides.to(device)) for pixels, sides in batches])
+        return torch.cat(
+            [self(ink(pixels.to(device)), sides.to(device)) for pixels, sides in batches]
+        )
 
 
 def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -54,7 +64,9 @@ def masked_loss(logits: Tensor, labels: Tensor) -> Tensor:
     return total / (labels != NO_LABEL).sum().clamp(min=1)
 
 
-def train_cnn(cnn: Cnn, examples: Examples, settings: ThreeStageSettings, generator: torch.Generator) -> None:
+def train_cnn(
+    cnn: Cnn, examples: Examples, settings: ThreeStageSettings, generator: torch.Generator
+) -> None:
     device = cnn.dense.weight.device
     optimiser = Optimiser(cnn, settings.cnn_learning_rate, settings.cnn_steps)
     panel_count = settings.cnn_batch // 8
@@ -65,8 +77,14 @@ def train_cnn(cnn: Cnn, examples: Examples, settings: ThreeStageSettings, genera
         # Slots are drawn evenly from the groups' slots, so that grids get their share.
         group, slot = (examples.members[groups] >= 0).nonzero().T
         chosen = torch.randperm(len(group), generator=generator)[:slot_count]
-        groups, labelled, slot = groups[group[chosen]], labelled[group[chosen]].to(device), slot[chosen]
-        panels = examples.panels[torch.randint(len(examples.panels), (panel_count,), generator=generator)]
+        groups, labelled, slot = (
+            groups[group[chosen]],
+            labelled[group[chosen]].to(device),
+            slot[chosen],
+        )
+        panels = examples.panels[
+            torch.randint(len(examples.panels), (panel_count,), generator=generator)
+        ]
         numbers = torch.cat([examples.members[groups, slot], panels[:, 0]])
         inked = ink(examples.crops.pixels[numbers])
         seen = augmented(inked, settings.cnn_augmentation, generator)
@@ -79,9 +97,12 @@ def train_cnn(cnn: Cnn, examples: Examples, settings: ThreeStageSettings, genera
         heads = cnn.levels(objects).split(list(LEVEL_COUNTS.values()), dim=1)
         loss = (
             sum(masked_loss(head, labels) for head, labels in zip(heads, levels.T, strict=True))
-            + functional.binary_cross_entropy_with_logits(cnn.filled(objects)[:, 0], filled, labelled.float())
+            + functional.binary_cross_entropy_with_logits(
+                cnn.filled(objects)[:, 0], filled, labelled.float()
+            )
             + functional.cross_entropy(cnn.configuration(whole), panels[:, 1].to(device))
-            + settings.cnn_reconstruction_weight * functional.mse_loss(cnn.pixels(features), inked.flatten(1).to(device))
+            + settings.cnn_reconstruction_weight
+            * functional.mse_loss(cnn.pixels(features), inked.flatten(1).to(device))
         )
         optimiser.step(loss, step)
     cnn.eval()

@@ -33,7 +33,9 @@ def _views(percept: Percept, slips: Slips) -> Iterator[View]:
     # One slot has no layout to reason about.
     for group in RULE_GROUPS[percept.slots == 1 :]:
         is_small_size = group == "size" and percept.side < _SMALL_SLOT
-        yield View(percept, group, slips.small_size if is_small_size else slips.usual, slips.usual**2)
+        yield View(
+            percept, group, slips.small_size if is_small_size else slips.usual, slips.usual**2
+        )
 
 
 def _setting(view: View) -> str:
@@ -50,13 +52,21 @@ class Guess(NamedTuple):
 
     def fit(self, candidates: View) -> Array:
         """(puzzles, 8): that each candidate is as predicted. No rule admits them all."""
-        fits = [e.fit(m.kind, candidates) for m, e in zip(self.maps, self.expectations, strict=True)]
-        return np.einsum("nm,mnc->nc", self.posterior, [*fits, np.ones(candidates.filled.shape[:2])])
+        fits = [
+            e.fit(m.kind, candidates) for m, e in zip(self.maps, self.expectations, strict=True)
+        ]
+        return np.einsum(
+            "nm,mnc->nc", self.posterior, [*fits, np.ones(candidates.filled.shape[:2])]
+        )
 
     def best(self, row: int) -> tuple[FeatureMap, Array] | None:
         """One puzzle's likeliest map and its expectation; None for no rule."""
         number = int(self.posterior[row].argmax())
-        return (self.maps[number], self.expectations[number].ninth[row]) if number < len(self.maps) else None
+        return (
+            (self.maps[number], self.expectations[number].ninth[row])
+            if number < len(self.maps)
+            else None
+        )
 
 
 @dataclass(frozen=True)
@@ -74,15 +84,22 @@ class CognitiveMap:
         maps: list[FeatureMap] = []
         kinds: tuple[Kind, ...] = ("levels", "sets", "bags")
         for kind in kinds:
-            if found := [(view.grids(kind), view.percept.slots) for view in views if kind in view.kinds]:
+            if found := [
+                (view.grids(kind), view.percept.slots) for view in views if kind in view.kinds
+            ]:
                 grids = np.concatenate([grids for grids, _ in found], axis=1)
                 slots = np.concatenate([np.full(grids.shape[1], slots) for grids, slots in found])
-                maps += learn_maps(kind, grids, slots, settings.map_capacity, settings.map_min_support)
+                maps += learn_maps(
+                    kind, grids, slots, settings.map_capacity, settings.map_min_support
+                )
         likelihoods: dict[str, list[Array]] = {}
         for percept in solved:
             for context in _views(percept.panels(_CONTEXT), slips):
                 likelihoods.setdefault(_setting(context), []).append(_weigh(maps, context)[0])
-        usage = {setting: _mixture_weights(np.concatenate(parts)).tolist() for setting, parts in likelihoods.items()}
+        usage = {
+            setting: _mixture_weights(np.concatenate(parts)).tolist()
+            for setting, parts in likelihoods.items()
+        }
         return cls(tuple(maps), usage, slips)
 
     def predict(self, context: Percept) -> dict[str, Guess]:
@@ -94,7 +111,9 @@ class CognitiveMap:
             weights = likelihoods * (usage + _UNSEEN_SHARE)
             columns = [*expectations, len(self.maps)]
             posterior = weights[:, columns] / weights.sum(axis=1, keepdims=True)
-            guesses[view.group] = Guess([self.maps[i] for i in expectations], posterior, list(expectations.values()))
+            guesses[view.group] = Guess(
+                [self.maps[i] for i in expectations], posterior, list(expectations.values())
+            )
         return guesses
 
     def judge(self, percept: Percept) -> tuple[dict[str, Guess], dict[str, Array]]:
@@ -108,14 +127,22 @@ class CognitiveMap:
         return np.log(np.array(fits) + _WORST_FIT).sum(axis=0)
 
     def __str__(self) -> str:
-        lines = ["Cells are x1 to x9, row by row. Use is the share of training grids, by attribute."]
+        lines = [
+            "Cells are x1 to x9, row by row. Use is the share of training grids, by attribute."
+        ]
         for number, feature_map in enumerate([*self.maps, None]):
-            use = ", ".join(f"{s} {shares[number]:.0%}" for s, shares in self.usage.items() if shares[number] >= 0.005)
+            use = ", ".join(
+                f"{s} {shares[number]:.0%}"
+                for s, shares in self.usage.items()
+                if shares[number] >= 0.005
+            )
             if feature_map is None:
                 lines += ["", "No rule: every object is drawn on its own"]
             else:
                 lines += ["", f"Map {number + 1}, on {feature_map.kind}: {feature_map.in_words()}"]
-                lines += ["  " + "; ".join(relation.formula() for relation in feature_map.relations)]
+                lines += [
+                    "  " + "; ".join(relation.formula() for relation in feature_map.relations)
+                ]
             lines += [f"  use: {use or 'rare'}"]
         return "\n".join(lines)
 
@@ -146,11 +173,17 @@ def ninth_panel(guesses: dict[str, Guess], context: Percept, row: int) -> Array:
     filled = last.position[row, 0] > 0.5
     if layout := guesses["layout"].best(row) if "layout" in guesses else None:
         value = int(layout[1].argmax())
-        filled = BITS[value, : context.slots] if layout[0].kind == "sets" else np.arange(context.slots) < value
-    objects = np.full((context.slots, len(RULED)), -1)
+        filled = (
+            BITS[value, : context.slots]
+            if layout[0].kind == "sets"
+            else np.arange(context.slots) < value
+        )
+    objects = np.full((context.slots, len(RULED)), -1, dtype=np.int8)
     for axis, name in enumerate(RULED):
         best = guesses[name].best(row)
         beliefs = best[1] if best else getattr(last, name)[row, 0, last.position[row, 0].argmax()]
         levels = beliefs.reshape(-1, beliefs.shape[-1])
-        objects[filled, axis] = np.resize(levels[levels.any(axis=1)].argmax(axis=1), filled.sum()) + LOWEST[name]
+        objects[filled, axis] = (
+            np.resize(levels[levels.any(axis=1)].argmax(axis=1), filled.sum()) + LOWEST[name]
+        )
     return objects

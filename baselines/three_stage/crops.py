@@ -84,7 +84,9 @@ def augmented(inked: Tensor, strength: float, generator: torch.Generator) -> Ten
     # Resampling each axis is a small matrix product, which is quicker than a general warp.
     steps = torch.arange(CROP) - (CROP - 1) / 2
     zoomed = steps * (1 + 0.035 * uniform(1, 1))
-    rows, columns = ((1 - (steps[:, None] - zoomed - 0.4 * uniform(1, 1)).abs()).relu() for _ in range(2))
+    rows, columns = (
+        (1 - (steps[:, None] - zoomed - 0.4 * uniform(1, 1)).abs()).relu() for _ in range(2)
+    )
     moved = rows.transpose(1, 2) @ inked[touched] @ columns
     # Mixing in the darkest or the lightest neighbour leaves flat fills, and so colors, alone.
     weight = 0.2 * uniform(1, 1)

@@ -44,7 +44,10 @@ class View:
         """(puzzles, panels, 2^slots): that just these slots are filled."""
         filled = self.percept.position.astype(np.float64).clip(1e-6, 1 - 1e-6)
         members = BITS[: 1 << self.percept.slots, : self.percept.slots].T
-        return np.exp(np.log(filled) @ members + np.log1p(-filled) @ ~members) + self.blunder * self.by_chance[..., None]
+        return (
+            np.exp(np.log(filled) @ members + np.log1p(-filled) @ ~members)
+            + self.blunder * self.by_chance[..., None]
+        )
 
     @cached_property
     def levels(self) -> Array:
@@ -58,8 +61,12 @@ class View:
 
         exact = self._levels
         # A slip moves all of a panel's objects the same way, or only some of them.
-        slipped = sum(all_objects(near) + all_objects((near + exact) / 2) for near in _neighbours(exact))
-        return all_objects(exact) + self.slip * slipped / 4 + self.blunder * self.by_chance[..., None]
+        slipped = sum(
+            all_objects(near) + all_objects((near + exact) / 2) for near in _neighbours(exact)
+        )
+        return (
+            all_objects(exact) + self.slip * slipped / 4 + self.blunder * self.by_chance[..., None]
+        )
 
     @cached_property
     def bags(self) -> Array:
@@ -74,7 +81,11 @@ class View:
         neither = ~bag.any(axis=3) & ~bags.any(axis=3)
         same = (bag * bags).sum(axis=3) + neither
         near = sum((moved * bags).sum(axis=3) for moved in _neighbours(bag)) / 2 + neither
-        return same.prod(axis=2) + self.slip * ((same + near) / 2).prod(axis=2) + self.blunder * self.by_chance[:, panels]
+        return (
+            same.prod(axis=2)
+            + self.slip * ((same + near) / 2).prod(axis=2)
+            + self.blunder * self.by_chance[:, panels]
+        )
 
     def likeliest(self, kind: Kind) -> Array:
         """(puzzles, panels, a few): each panel's likeliest levels or sets."""
@@ -92,7 +103,11 @@ class View:
         levels = self._levels.argmax(axis=3)
         highest = np.where(self.filled, levels, 0).max(axis=2)
         uniform = ((levels == highest[..., None]) | ~self.filled).all(axis=(1, 2))
-        return highest[uniform].T if kind == "levels" else (self.filled * 16**levels).sum(axis=2)[~uniform].T
+        return (
+            highest[uniform].T
+            if kind == "levels"
+            else (self.filled * 16**levels).sum(axis=2)[~uniform].T
+        )
 
 
 def _neighbours(levels: Array) -> tuple[Array, Array]:
@@ -128,7 +143,9 @@ def expect(feature_map: FeatureMap, context: View) -> Expectation:
     ninth = np.zeros((count, values))
     for free, relations in feature_map.parts:
         choices = np.indices([likeliest.shape[2]] * len(free)).reshape(len(free), -1)
-        cells = {cell: likeliest[:, cell, choice] for cell, choice in zip(free, choices, strict=True)}
+        cells = {
+            cell: likeliest[:, cell, choice] for cell, choice in zip(free, choices, strict=True)
+        }
         weight = np.ones((count, choices.shape[1]))
         for relation in relations:
             value = relation.apply([cells[cell] for cell in relation.sources], slots)
@@ -148,5 +165,7 @@ def _expect_bag(feature_map: FeatureMap, context: View) -> Expectation:
     *known, last = feature_map.relations
     for relation in known:
         source = context.bags[:, relation.sources]
-        likelihoods[:, relation.cell] = context.bag_match(source, slice(relation.cell, relation.cell + 1))[:, 0]
+        likelihoods[:, relation.cell] = context.bag_match(
+            source, slice(relation.cell, relation.cell + 1)
+        )[:, 0]
     return Expectation(likelihoods.prod(axis=1), context.bags[:, last.sources])

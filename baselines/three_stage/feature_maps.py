@@ -65,7 +65,9 @@ def all_relations(kind: Kind) -> tuple[Relation, ...]:
         for cells in combinations(range(9), 2 if operation in ("step", "shift") else 3)
         for constant in constants
     ]
-    return tuple(sorted(relations, key=lambda r: (len(r.sources), r.cell - r.sources[0], abs(r.constant))))
+    return tuple(
+        sorted(relations, key=lambda r: (len(r.sources), r.cell - r.sources[0], abs(r.constant)))
+    )
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,11 @@ class FeatureMap:
     def _row(self) -> list[Relation] | None:
         """The relations of the first row, if the other two repeat them."""
         rows = [
-            [Relation(r.cell - top, r.operation, tuple(s - top for s in r.sources), r.constant) for r in self.relations if top <= r.cell < top + 3]
+            [
+                Relation(r.cell - top, r.operation, tuple(s - top for s in r.sources), r.constant)
+                for r in self.relations
+                if top <= r.cell < top + 3
+            ]
             for top in (0, 3, 6)
         ]
         return rows[0] if rows[0] == rows[1] == rows[2] else None

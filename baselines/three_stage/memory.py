@@ -71,7 +71,9 @@ class _Tables:
         return bool(self.holds[entries[-1], self.explains(entries[:-1])].mean() >= _MIN_RELIABILITY)
 
 
-def learn_maps(kind: Kind, grids: Array, slots: Array, capacity: int, min_support: float) -> list[FeatureMap]:
+def learn_maps(
+    kind: Kind, grids: Array, slots: Array, capacity: int, min_support: float
+) -> list[FeatureMap]:
     """`grids` is (9, examples), and `slots` each example's number of slots."""
     tables = _Tables(kind, grids, slots, max(min_support * grids.shape[1], _MIN_EXAMPLES))
     cells_explained: dict[Entries, Array] = {}
@@ -80,7 +82,9 @@ def learn_maps(kind: Kind, grids: Array, slots: Array, capacity: int, min_suppor
         useful = sorted(filter(tables.is_useful, set(tables.proposals(unexplained))))
         if not useful:
             break
-        best = max(useful, key=lambda e: len(e) * np.count_nonzero(tables.explains(e) & unexplained))
+        best = max(
+            useful, key=lambda e: len(e) * np.count_nonzero(tables.explains(e) & unexplained)
+        )
         cells_explained[best] = len(best) * tables.explains(best)
         unexplained &= ~tables.explains(best)
 

@@ -39,13 +39,17 @@ class Mlp(nn.Module):
         hidden = settings.mlp_hidden
         self.context = nn.Linear(8 * _PANEL, hidden)
         self.candidate = nn.Linear(2 * _PANEL, hidden)
-        self.score = nn.Sequential(nn.ReLU(), nn.Linear(hidden, hidden // 2 + 1), nn.ReLU(), nn.Linear(hidden // 2 + 1, 1))
+        self.score = nn.Sequential(
+            nn.ReLU(), nn.Linear(hidden, hidden // 2 + 1), nn.ReLU(), nn.Linear(hidden // 2 + 1, 1)
+        )
 
     def forward(self, vectors: Tensor) -> Tensor:
         present = vectors[:, :, 0].any(dim=2)
         context, candidates = vectors[present].float().split(8, dim=1)
         both = torch.cat([candidates, candidates * candidates.mean(dim=1, keepdim=True)], dim=2)
-        scores = self.score(self.context(context.flatten(1))[:, None] + self.candidate(both))[..., 0]
+        scores = self.score(self.context(context.flatten(1))[:, None] + self.candidate(both))[
+            ..., 0
+        ]
         return scores.new_zeros(len(vectors), 8).index_add(0, present.nonzero()[:, 0], scores)
 
     @torch.no_grad()
@@ -54,7 +58,11 @@ class Mlp(nn.Module):
 
 
 def train_mlp(
-    mlp: Mlp, examples: Sequence[tuple[Tensor, Array]], checks: Sequence[tuple[Tensor, Array]], settings: ThreeStageSettings, generator: torch.Generator
+    mlp: Mlp,
+    examples: Sequence[tuple[Tensor, Array]],
+    checks: Sequence[tuple[Tensor, Array]],
+    settings: ThreeStageSettings,
+    generator: torch.Generator,
 ) -> None:
     """`examples` and `checks` are panel vectors with answers. The step best on `checks` is kept."""
     device = mlp.context.weight.device
@@ -63,7 +71,10 @@ def train_mlp(
         targets = torch.from_numpy(np.concatenate([target for _, target in parts])).long()
         return torch.cat([vectors for vectors, _ in parts]).to(device), targets.to(device)
 
-    (vectors, targets), (check_vectors, check_targets) = joined(examples), joined(checks or examples)
+    (vectors, targets), (check_vectors, check_targets) = (
+        joined(examples),
+        joined(checks or examples),
+    )
     optimiser = Optimiser(mlp, settings.mlp_learning_rate, settings.mlp_steps, decay=0.1)
     best, kept = -1, mlp.state_dict()
     for step in range(settings.mlp_steps):
@@ -73,5 +84,8 @@ def train_mlp(
             with torch.no_grad():
                 right = int((mlp(check_vectors).argmax(dim=1) == check_targets).sum())
             if right >= best:
-                best, kept = right, {name: value.clone() for name, value in mlp.state_dict().items()}
+                best, kept = (
+                    right,
+                    {name: value.clone() for name, value in mlp.state_dict().items()},
+                )
     mlp.load_state_dict(kept)

@@ -66,23 +66,31 @@ class ThreeStage:
 
         def cognitive_map(_: torch.Generator) -> Trained:
             batches = self._perceived(train, settings.map_puzzles)
-            solved = [percept.solved(target) for scene, target in batches for percept in scene.components]
+            solved = [
+                percept.solved(target) for scene, target in batches for percept in scene.components
+            ]
             return {}, {"memory": CognitiveMap.learn(solved, settings)}
 
         def mlp(generator: torch.Generator) -> Trained:
             module = Mlp(settings).to(self.device)
             splits = (train, settings.mlp_puzzles), (val, _MLP_CHECKS)
-            learn, check = ([(panel_vectors(s), t) for s, t in self._perceived(*split)] for split in splits)
+            learn, check = (
+                [(panel_vectors(s), t) for s, t in self._perceived(*split)] for split in splits
+            )
             train_mlp(module, learn, check, settings, generator)
             return arrays_of(module), {}
 
         trainers = {"cnn": cnn, "vae": vae, "map": cognitive_map, "mlp": mlp}
         for number, stage in enumerate(self.stages):
             prefixes = tuple(f"{name}_" for name in self.stages[: number + 1])
-            shaping = {k: v for k, v in msgspec.structs.asdict(settings).items() if k.startswith(prefixes)}
+            shaping = {
+                k: v for k, v in msgspec.structs.asdict(settings).items() if k.startswith(prefixes)
+            }
             self._restore(stage, self._saved_or_trained(stage, shaping, trainers[stage]))
 
-    def _saved_or_trained(self, stage: str, shaping: dict[str, Any], train: Callable[[torch.Generator], Trained]) -> Saved:
+    def _saved_or_trained(
+        self, stage: str, shaping: dict[str, Any], train: Callable[[torch.Generator], Trained]
+    ) -> Saved:
         environment = self.environment
         if saved := environment.checkpoints.find(stage, shaping):
             environment.log(f"{stage}: resumed from its checkpoint")
@@ -92,7 +100,9 @@ class ThreeStage:
         torch.manual_seed(environment.seed)
         start = time.perf_counter()
         arrays, facts = train(torch.Generator().manual_seed(environment.seed))
-        return environment.checkpoints.save(stage, shaping, arrays, seconds=time.perf_counter() - start, **facts)
+        return environment.checkpoints.save(
+            stage, shaping, arrays, seconds=time.perf_counter() - start, **facts
+        )
 
     def load(self) -> None:
         for stage in self.stages:
@@ -105,7 +115,9 @@ class ThreeStage:
             return
         module: torch.nn.Module
         if stage == "cnn":
-            configurations = msgspec.convert(saved.facts["configurations"], tuple[Configuration, ...])
+            configurations = msgspec.convert(
+                saved.facts["configurations"], tuple[Configuration, ...]
+            )
             module = Cnn(self.settings, len(configurations))
             self.perception = Perception(module, Vae(self.settings), configurations)
         elif stage == "vae":
@@ -124,7 +136,11 @@ class ThreeStage:
                 yield scene, split.puzzles.target[batch[scene.rows]]
 
     def scenes(self, questions: Array | Puzzles) -> list[Scene]:
-        return true_scenes(questions) if isinstance(questions, Puzzles) else self.perception.see(questions).scenes
+        return (
+            true_scenes(questions)
+            if isinstance(questions, Puzzles)
+            else self.perception.see(questions).scenes
+        )
 
     def reason(self, scenes: list[Scene]) -> Array:
         scores = np.empty((sum(len(scene.rows) for scene in scenes), 8))

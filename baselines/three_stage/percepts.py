@@ -72,7 +72,10 @@ def true_scenes(puzzles: Puzzles) -> list[Scene]:
         Scene(
             configuration,
             rows,
-            [Percept.certain(puzzles.cells[rows, :, i], c) for i, c in enumerate(configuration.components)],
+            [
+                Percept.certain(puzzles.cells[rows, :, i], c)
+                for i, c in enumerate(configuration.components)
+            ],
         )
         for configuration, rows in puzzles.by_configuration()
     ]

@@ -48,7 +48,11 @@ class Vae(nn.Module):
         self.number_height = nn.Parameter(torch.tensor(2.0))
         self.number_log_variance = nn.Parameter(torch.full((MAX_SLOTS + 1,), -2.0))
         self.decoder = nn.Sequential(
-            nn.Linear(latent + 1, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU(), nn.Linear(hidden, CROP * CROP)
+            nn.Linear(latent + 1, hidden),
+            nn.SiLU(),
+            nn.Linear(hidden, hidden),
+            nn.SiLU(),
+            nn.Linear(hidden, CROP * CROP),
         )
 
     def encode(self, features: Tensor) -> Gaussian:
@@ -69,11 +73,18 @@ class Vae(nn.Module):
         """Each slice as probabilities, which is also how the decoder takes it."""
         slices = self.slices(latent)
         levels = {name: (GAIN * slices[name]).softmax(dim=-1) for name in LEVEL_COUNTS}
-        return {**levels, "position": (GAIN * slices["position"]).sigmoid(), "style": slices["style"]}
+        return {
+            **levels,
+            "position": (GAIN * slices["position"]).sigmoid(),
+            "style": slices["style"],
+        }
 
     def decode(self, beliefs: Latent, sides: Tensor) -> Tensor:
         """Ink, (slots, 32, 32). Set a slice to a one-hot vector to redraw the object with it."""
-        inputs = [beliefs[name] * (beliefs["position"] if name in LEVEL_COUNTS else 1) for name in self.widths]
+        inputs = [
+            beliefs[name] * (beliefs["position"] if name in LEVEL_COUNTS else 1)
+            for name in self.widths
+        ]
         return self.decoder(torch.cat([*inputs, sides.log()[:, None]], dim=1)).view(-1, CROP, CROP)
 
 
@@ -82,11 +93,18 @@ def _kl_weight(settings: ThreeStageSettings, step: int) -> float:
     return settings.vae_kl_weight * ramp[settings.vae_kl_schedule]
 
 
-def train_vae(vae: Vae, cnn: Cnn, examples: Examples, settings: ThreeStageSettings, generator: torch.Generator) -> None:
+def train_vae(
+    vae: Vae, cnn: Cnn, examples: Examples, settings: ThreeStageSettings, generator: torch.Generator
+) -> None:
     device, crops = vae.number_height.device, examples.crops
     # The CNN is frozen, so each crop's features are made once, from one augmented view.
-    views = (augmented(ink(pixels), settings.cnn_augmentation, generator) for pixels in crops.pixels.split(1024))
-    features = cnn.features(Crops(torch.cat([(255.5 - 255 * view).to(torch.uint8) for view in views]), crops.sides))
+    views = (
+        augmented(ink(pixels), settings.cnn_augmentation, generator)
+        for pixels in crops.pixels.split(1024)
+    )
+    features = cnn.features(
+        Crops(torch.cat([(255.5 - 255 * view).to(torch.uint8) for view in views]), crops.sides)
+    )
     optimiser = Optimiser(vae, settings.vae_learning_rate, settings.vae_steps)
     for step in range(settings.vae_steps):
         groups, labelled = examples.draw_groups(settings.vae_batch, settings.vae_labels, generator)
@@ -105,12 +123,21 @@ def train_vae(vae: Vae, cnn: Cnn, examples: Examples, settings: ThreeStageSettin
         levels[~labelled[group]] = NO_LABEL
         counts = torch.where(labelled, per_group(filled).long(), NO_LABEL)
         drawn = vae.decode(vae.beliefs(latent), crops.sides[numbers].to(device))
+        errors = ((drawn - ink(crops.pixels[numbers].to(device))) ** 2).sum(dim=(1, 2))
+        # An outer shape's crop shows the inner objects too, and they are not part of it.
+        plain = examples.plain[groups].to(device)[group]
         losses = {
-            **{name: masked_loss(slices[name], levels[:, i]) for i, name in enumerate(LEVEL_COUNTS)},
-            "position": functional.binary_cross_entropy_with_logits(slices["position"][:, 0], filled, labelled[group].float()),
+            **{
+                name: masked_loss(slices[name], levels[:, i]) for i, name in enumerate(LEVEL_COUNTS)
+            },
+            "position": functional.binary_cross_entropy_with_logits(
+                slices["position"][:, 0], filled, labelled[group].float()
+            ),
             "number": masked_loss(GAIN * number.sample(generator), counts),
-            "reconstruction": ((drawn - ink(crops.pixels[numbers].to(device))) ** 2).sum() / len(numbers),
+            "reconstruction": (errors * plain).mean(),
         }
         divergence = (objects.divergence() + number.divergence()) / len(numbers)
-        supervised = sum(getattr(settings, f"vae_{name}_weight") * loss for name, loss in losses.items())
+        supervised = sum(
+            getattr(settings, f"vae_{name}_weight") * loss for name, loss in losses.items()
+        )
         optimiser.step(supervised + _kl_weight(settings, step) * divergence, step)

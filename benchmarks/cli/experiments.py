@@ -6,12 +6,24 @@ from typing import Any
 import click
 
 from benchmarks.cli.options import SEEDS, device_option, out_option, print_results, quick_option
-from ravengen.cli.common import PATH, json_option, print_json, say, scheduler_option, table, workers_option
+from ravengen.cli.common import (
+    PATH,
+    json_option,
+    print_json,
+    say,
+    scheduler_option,
+    table,
+    workers_option,
+)
 
 
 @click.command()
 @click.argument("paths", nargs=-1, type=PATH)
-@click.option("--out", type=PATH, help="The name for the .md and .html, or their folder.  [default: runs/report]")
+@click.option(
+    "--out",
+    type=PATH,
+    help="The name for the .md and .html, or their folder.  [default: runs/report]",
+)
 def report(paths: tuple[Path, ...], out: Path | None) -> None:
     """Turn result files into Markdown and one HTML page.
 
@@ -21,14 +33,22 @@ def report(paths: tuple[Path, ...], out: Path | None) -> None:
 
     paths = paths or (Path("runs"),)
     stem = out or (paths[0] if paths[0].is_dir() else paths[0].parent)
-    stem = stem / "report" if stem.is_dir() else stem.with_suffix("") if stem.suffix in (".md", ".html") else stem
+    stem = (
+        stem / "report"
+        if stem.is_dir()
+        else stem.with_suffix("")
+        if stem.suffix in (".md", ".html")
+        else stem
+    )
     click.echo(report.report(paths, stem), nl=False)
     say(f"Wrote {stem}.md and {stem}.html")
 
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option("--variant", "variants", multiple=True, default=["raven", "fair", "sealed"], show_default=True)
+@click.option(
+    "--variant", "variants", multiple=True, default=["raven", "fair", "sealed"], show_default=True
+)
 @click.option("--seeds", type=SEEDS, default=3, show_default=True, metavar="N")
 @device_option
 @quick_option
@@ -70,19 +90,40 @@ def sweep(as_json: bool, **options: Any) -> None:
 
     outcome = sweep.sweep(progress=True, **options)
     if as_json:
-        print_results([*(result for runs in outcome.on_val for result in runs), *outcome.on_test], best=outcome.best)
+        print_results(
+            [*(result for runs in outcome.on_val for result in runs), *outcome.on_test],
+            best=outcome.best,
+        )
         return
     click.echo(table(by_condition([*outcome.on_val, outcome.on_test])))
-    click.echo("\nBest on val: " + " ".join(f"--set {key}={value}" for key, value in outcome.best.items()))
+    click.echo(
+        "\nBest on val: " + " ".join(f"--set {key}={value}" for key, value in outcome.best.items())
+    )
 
 
 @click.command()
 @click.argument("groups", nargs=-1)
-@click.option("--puzzles", "counts", type=click.IntRange(70), multiple=True, default=[70_000], show_default=True, help="Dataset size. Repeatable.")
+@click.option(
+    "--puzzles",
+    "counts",
+    type=click.IntRange(70),
+    multiple=True,
+    default=[70_000],
+    show_default=True,
+    help="Dataset size. Repeatable.",
+)
 @click.option("--quick", is_flag=True, help="The same as --puzzles 700.")
-@click.option("--folder", type=PATH, help="Where to write the scratch data.  [default: the temporary folder]")
+@click.option(
+    "--folder", type=PATH, help="Where to write the scratch data.  [default: the temporary folder]"
+)
 @json_option
-def speed(groups: tuple[str, ...], counts: tuple[int, ...], quick: bool, folder: Path | None, as_json: bool) -> None:
+def speed(
+    groups: tuple[str, ...],
+    counts: tuple[int, ...],
+    quick: bool,
+    folder: Path | None,
+    as_json: bool,
+) -> None:
     """Time commands and API calls beside raven-gen and np.load, in one run.
 
     GROUPS are any of main, variants, formats, tools, loaders and model, or all; by default, main.

@@ -15,7 +15,9 @@ from ravengen.errors import require
 if TYPE_CHECKING:
     from benchmarks.results import Result
 
-checkpoint_option = click.option("--checkpoint", type=PATH, help="A run's folder.  [default: the newest in runs/]")
+checkpoint_option = click.option(
+    "--checkpoint", type=PATH, help="A run's folder.  [default: the newest in runs/]"
+)
 
 
 def _value(text: str) -> object:
@@ -33,7 +35,9 @@ def _print(results: Sequence["Result"], as_json: bool) -> None:
         print_results(results)
         return
     first = results[0]
-    click.echo(f"{first.model}{' (oracle)' * first.oracle}{' (quick)' * first.quick}. Supervision: {first.supervision}")
+    click.echo(
+        f"{first.model}{' (oracle)' * first.oracle}{' (quick)' * first.quick}. Supervision: {first.supervision}"
+    )
     for budget in dict.fromkeys(result.budget for result in results if result.budget):
         click.echo(f"Budget: {budget}")
     click.echo("\n" + table(side_by_side(by_series(results), data_name)))
@@ -41,19 +45,41 @@ def _print(results: Sequence["Result"], as_json: bool) -> None:
 
 @click.command()
 @click.argument("model")
-@click.option("--data", multiple=True, metavar="PATH", help="A dataset, or a variant's name. Repeatable.  [default: raven, fair]")
+@click.option(
+    "--data",
+    multiple=True,
+    metavar="PATH",
+    help="A dataset, or a variant's name. Repeatable.  [default: raven, fair]",
+)
 @click.option("--test-data", metavar="PATH", help="Score on every puzzle of this other dataset.")
 @click.option("--seeds", type=SEEDS, default=1, metavar="N", help="Train this many times.")
 @click.option("--seed", default=0, help="The first model seed.")
-@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A setting of the model. Repeatable.")
-@click.option("--split", type=click.Choice(["test", "val"]), default="test", help="Use val while you tune.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A setting of the model. Repeatable.",
+)
+@click.option(
+    "--split", type=click.Choice(["test", "val"]), default="test", help="Use val while you tune."
+)
 @click.option("--train-puzzles", type=int, metavar="N", help="Train on only this many.")
-@click.option("--checkpoint", type=PATH, help="Score the weights in this run's folder, without training.")
+@click.option(
+    "--checkpoint", type=PATH, help="Score the weights in this run's folder, without training."
+)
 @device_option
 @quick_option
 @out_option
 @json_option
-def run(data: tuple[str, ...], seeds: int, seed: int, settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def run(
+    data: tuple[str, ...],
+    seeds: int,
+    seed: int,
+    settings: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Train a model, score it, and write a result file.
 
     MODEL is a name from benchmarks list, or package.module:factory. An interrupted run resumes.
@@ -69,12 +95,20 @@ def run(data: tuple[str, ...], seeds: int, seed: int, settings: tuple[str, ...],
     for source in data:
         resolve(source)
     given = {name: _value(value) for name, value in pairs(settings, "--set NAME=VALUE")}
-    sources = [None] if options["checkpoint"] and options["test_data"] else list(data) or ["raven", "fair"]
+    sources = (
+        [None]
+        if options["checkpoint"] and options["test_data"]
+        else list(data) or ["raven", "fair"]
+    )
     numbers = [seed] if options["checkpoint"] else range(seed, seed + seeds)
     harness = Harness(say, progress=True)
     # Whatever a user's model prints must not end up among the results.
     with redirect_stdout(click.get_text_stream("stderr")):
-        results = [harness.run(Job(data=source, seed=n, settings=given, **options)) for source in sources for n in numbers]
+        results = [
+            harness.run(Job(data=source, seed=n, settings=given, **options))
+            for source in sources
+            for n in numbers
+        ]
     _print(results, as_json)
 
 
@@ -85,10 +119,16 @@ def list_models(model: str | None) -> None:
     from benchmarks.registry import MODELS, full_settings
 
     if model:
-        click.echo("\n".join(f"{k} = {v}" for k, v in full_settings(model, {}).items()) or "It has no settings.")
+        click.echo(
+            "\n".join(f"{k} = {v}" for k, v in full_settings(model, {}).items())
+            or "It has no settings."
+        )
         return
     summaries = {name: entry.summary for name, entry in MODELS.items()}
-    for name, summary in {**summaries, "package.module:factory": "your own, with fit and predict"}.items():
+    for name, summary in {
+        **summaries,
+        "package.module:factory": "your own, with fit and predict",
+    }.items():
         click.echo(f"{name:24}{summary}")
 
 
@@ -137,7 +177,9 @@ def memory(checkpoint: Path | None) -> None:
 @click.command()
 @click.argument("predictions", type=PATH)
 @click.option("--data", required=True, metavar="PATH", help="The dataset, or a variant's name.")
-@click.option("--split", type=click.Choice(["test", "val", "train", "all"]), default="test", show_default=True)
+@click.option(
+    "--split", type=click.Choice(["test", "val", "train", "all"]), default="test", show_default=True
+)
 @click.option("--column", help="The column that holds the answers.  [default: answer]")
 @click.option("--name", help="The model's name in reports.  [default: the file's]")
 @out_option

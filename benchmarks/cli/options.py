@@ -11,9 +11,15 @@ if TYPE_CHECKING:
     from benchmarks.results import Result
 
 SEEDS = click.IntRange(1, 1000)
-out_option = click.option("--out", type=PATH, default="runs", show_default=True, help="Where runs are kept.")
-device_option = click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda, ...")
-quick_option = click.option("--quick", is_flag=True, help="A smoke test: little data and little training.")
+out_option = click.option(
+    "--out", type=PATH, default="runs", show_default=True, help="Where runs are kept."
+)
+device_option = click.option(
+    "--device", default="auto", show_default=True, help="auto, cpu, cuda, ..."
+)
+quick_option = click.option(
+    "--quick", is_flag=True, help="A smoke test: little data and little training."
+)
 
 
 def print_results(results: Sequence["Result"], **more: Any) -> None:
@@ -29,7 +35,9 @@ def print_results(results: Sequence["Result"], **more: Any) -> None:
             "data": runs[0].scored_on.name,
             "condition": runs[0].condition,
             "seeds": len(runs),
-            **dict(zip(("mean", "spread"), mean_and_spread([r.accuracy for r in runs]), strict=True)),
+            **dict(
+                zip(("mean", "spread"), mean_and_spread([r.accuracy for r in runs]), strict=True)
+            ),
         }
         for runs in by_series(results)
     ]

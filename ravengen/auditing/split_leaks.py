@@ -11,7 +11,9 @@ _TRAIN, _VAL, _TEST = range(3)
 
 def _pairs(later: Scan, is_later: Array, earlier: Scan, is_earlier: Array) -> Array:
     found = repeats(later.keys[is_later], earlier.keys[is_earlier])
-    return np.stack([np.flatnonzero(is_later)[found >= 0], np.flatnonzero(is_earlier)[found[found >= 0]]])
+    return np.stack(
+        [np.flatnonzero(is_later)[found >= 0], np.flatnonzero(is_earlier)[found[found >= 0]]]
+    )
 
 
 def across_splits(scan: Scan) -> Array:

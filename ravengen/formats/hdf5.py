@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from ravengen.arrays import Array
-from ravengen.dataset import BATCH, Dataset, Listing
+from ravengen.dataset import BATCH, Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats.base import PerProcess, Writer, check_column, reading
 from ravengen.provenance import MAX_PROVENANCE_BYTES, Provenance, check_format_version
@@ -60,9 +60,7 @@ class Hdf5Writer(Writer):
             column, step = getattr(puzzles, name), _CHUNKS[name]
             padded = np.zeros((-(-len(column) // step) * step, *column.shape[1:]), column.dtype)
             padded[: len(column)] = column
-            chunks[name] = [
-                zlib_stream(c) for c in padded.reshape(len(padded) // step, -1)
-            ]
+            chunks[name] = [zlib_stream(c) for c in padded.reshape(len(padded) // step, -1)]
         return len(puzzles), chunks
 
     @classmethod
@@ -187,7 +185,7 @@ class Hdf5Dataset(Dataset):
     def close(self) -> None:
         self._file.close()
 
-    def _column(self, name: str, rows: Array) -> Array:
+    def column(self, name: str, rows: Array) -> Array:
         with reading(self.path):
             values = self._file.get().columns[name].read(rows)
             if name != "image":
@@ -195,15 +193,20 @@ class Hdf5Dataset(Dataset):
         return values
 
     def _read(self, rows: Array) -> Puzzles:
-        return Puzzles(self.configurations, **{name: self._column(name, rows) for name in COLUMNS})
+        return Puzzles(self.configurations, **{name: self.column(name, rows) for name in COLUMNS})
 
     def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
-        return self._column("image", rows) if self.stores_images else super()._images(rows, puzzles)
+        return self.column("image", rows) if self.stores_images else super()._images(rows, puzzles)
+
+    def answered_images(self, rows: Rows) -> tuple[Array, Array]:
+        if not self.stores_images:
+            return super().answered_images(rows)
+        return self.images(rows), self.column("target", self._checked(rows))
 
     def _list(self) -> Listing:
         parts = [
             np.arange(s, min(s + 100 * BATCH, len(self))) for s in range(0, len(self), 100 * BATCH)
         ]
         return Listing(
-            *(np.concatenate([self._column(n, p) for p in parts]) for n in Listing._fields)
+            *(np.concatenate([self.column(n, p) for p in parts]) for n in Listing._fields)
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ravengen.arrays import Array
-from ravengen.dataset import Dataset, Listing
+from ravengen.dataset import Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats import published_meta as meta
 from ravengen.formats.base import FolderWriter, check_column, reading
@@ -20,6 +20,7 @@ from ravengen.grammar import SPLITS, Configuration
 from ravengen.provenance import Provenance
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import MAX_SIZE, MIN_SIZE
+from ravengen.rendering.panels import draw
 
 _PUZZLE_FILE = re.compile(r"(.*RAVEN_(\d{1,18})_(train|val|test)(?:idation)?)\.(npz|xml)")
 _SIDECAR = re.compile(r".*_rule_comp\d+\.npz")
@@ -131,7 +132,7 @@ class PublishedDataset(Dataset):
         if len(with_npz) < len(self._entries) and INFERRED_ANSWERS not in notes:
             notes.append(INFERRED_ANSWERS)
         self.stores_images = bool(with_npz)
-        size = self._image(with_npz[0], None).shape[-1] if with_npz else provenance.size
+        size = self._image(with_npz[0], None)[0].shape[-1] if with_npz else provenance.size
         # Files in a folder come and go, so what was recorded about them is measured again.
         provenance = replace(provenance, size=size, notes=tuple(notes), fingerprint=None)
         super().__init__(path, provenance, len(self._entries))
@@ -139,32 +140,38 @@ class PublishedDataset(Dataset):
     def close(self) -> None:
         self._tree.close()
 
-    def _image(self, entry: _Entry, size: int | None) -> Array:
+    def _image(self, entry: _Entry, size: int | None) -> tuple[Array, int]:
+        """The pixels and the answer."""
         with reading(f"{self._tree.path}/{entry.stem}.npz"):
-            image = NpzFile(self._tree.read(f"{entry.stem}.npz"))["image"]
+            npz = NpzFile(self._tree.read(f"{entry.stem}.npz"))
+            image = npz["image"]
             side = size or (image.shape[-1] if image.ndim == 3 else 0)
             if image.shape != (16, side, side) or not MIN_SIZE <= side <= MAX_SIZE:
-                wanted = (
-                    f"(16, {size}, {size})"
-                    if size
-                    else f"(16, n, n) with n in {MIN_SIZE}..{MAX_SIZE}"
+                sides = size or f"{MIN_SIZE} to {MAX_SIZE}"
+                raise RavenError(
+                    f"'image' has the shape {image.shape}, not 16 panels of {sides} px square"
                 )
-                raise RavenError(f"'image' has the shape {image.shape}, not {wanted}")
             if image.dtype != np.uint8:
                 raise RavenError(f"'image' is {image.dtype}, not uint8")
-        return image
+            return image, _read_target(npz)
 
-    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+    def answered_images(self, rows: Rows) -> tuple[Array, Array]:
+        rows = self._checked(rows)
         images = np.empty((len(rows), 16, self.size, self.size), dtype=np.uint8)
+        target = np.empty(len(rows), dtype=np.int8)
         entries = [self._entries[row] for row in rows.tolist()]
         for i, entry in enumerate(entries):
             if entry.has_npz:
-                images[i] = self._image(entry, self.size)
+                images[i], target[i] = self._image(entry, self.size)
         if drawn := [i for i, entry in enumerate(entries) if not entry.has_npz]:
-            images[drawn] = super()._images(
-                rows[drawn], None if puzzles is None else puzzles[drawn]
-            )
-        return images
+            puzzles = self._read(rows[drawn])
+            images[drawn], target[drawn] = draw(puzzles, self.size), puzzles.target
+        return images, target
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        return (
+            self.answered_images(rows)[0] if self.stores_images else super()._images(rows, puzzles)
+        )
 
     def _read(self, rows: Array) -> Puzzles:
         puzzles = Puzzles.blank(self.configurations, len(rows))
@@ -194,7 +201,7 @@ class PublishedDataset(Dataset):
         return Listing(config, index, split)
 
 
-def read_target(npz: NpzFile) -> int:
+def _read_target(npz: NpzFile) -> int:
     target = npz["target"]
     if target.size != 1 or target.dtype.kind not in "iu":
         raise RavenError(f"'target' is {target.dtype} {target.shape}, not one whole number")
@@ -205,7 +212,7 @@ def read_target(npz: NpzFile) -> int:
 def _read_labels(
     npz: NpzFile, into: Puzzles, row: int, configuration: Configuration | None
 ) -> Configuration:
-    into.target[row] = read_target(npz)
+    into.target[row] = _read_target(npz)
     if "structure" in npz:
         configuration = meta.configuration_named(
             npz["structure"].astype(str).ravel().tolist(), configuration

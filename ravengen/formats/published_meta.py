@@ -10,7 +10,29 @@ from ravengen.errors import RavenError
 from ravengen.grammar import CONFIGURATIONS, Configuration
 from ravengen.puzzles import Puzzles
 
-_NODES = ["Singleton", "Left_Right", "Up_Down", "Out_In", "Left", "Right", "Up", "Down", "Out", "In", "Grid", "Center_Single", "Distribute_Four", "Distribute_Nine", "Left_Center_Single", "Right_Center_Single", "Up_Center_Single", "Down_Center_Single", "Out_Center_Single", "In_Center_Single", "In_Distribute_Four"]
+_NODES = [
+    "Singleton",
+    "Left_Right",
+    "Up_Down",
+    "Out_In",
+    "Left",
+    "Right",
+    "Up",
+    "Down",
+    "Out",
+    "In",
+    "Grid",
+    "Center_Single",
+    "Distribute_Four",
+    "Distribute_Nine",
+    "Left_Center_Single",
+    "Right_Center_Single",
+    "Up_Center_Single",
+    "Down_Center_Single",
+    "Out_Center_Single",
+    "In_Center_Single",
+    "In_Distribute_Four",
+]
 
 
 @cache

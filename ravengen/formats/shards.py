@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ravengen.arrays import Array, groups
-from ravengen.dataset import Dataset, Listing
+from ravengen.dataset import Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats.hdf5 import Hdf5Dataset
 from ravengen.provenance import fingerprint_of
@@ -82,7 +82,7 @@ class ShardedDataset(Dataset):
                 self._open.pop(0).close()
         return shard
 
-    def _gather(self, rows: Array, read: Callable[[Dataset, Array], Any], into: Any) -> Any:
+    def _gather(self, rows: Array, read: Callable[[Hdf5Dataset, Array], Any], into: Any) -> Any:
         for number, places in groups(self._starts.searchsorted(rows, side="right") - 1):
             into[places] = read(self._opened(number), rows[places] - self._starts[number])
         return into
@@ -98,6 +98,15 @@ class ShardedDataset(Dataset):
         images = np.empty((len(rows), 16, self.size, self.size), dtype=np.uint8)
         self._gather(rows, Dataset.images, images)
         return images
+
+    def answered_images(self, rows: Rows) -> tuple[Array, Array]:
+        if not self.stores_images:
+            return super().answered_images(rows)
+        rows = self._checked(rows)
+        target = self._gather(
+            rows, lambda shard, at: shard.column("target", at), np.empty(len(rows), np.int8)
+        )
+        return self.images(rows), target
 
     def _list(self) -> Listing:
         listings = [self._opened(number)._list() for number in range(len(self._shards))]

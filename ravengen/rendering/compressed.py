@@ -55,7 +55,9 @@ class _Band:
 @lru_cache(maxsize=2)
 def _bands(configuration: Configuration, size: int) -> list[_Band]:
     """A band per slot, or none if any two slots lie side by side."""
-    spans = sorted((p.panel[0].start, p.panel[0].stop) for p in places(configuration, size, range(size)))
+    spans = sorted(
+        (p.panel[0].start, p.panel[0].stop) for p in places(configuration, size, range(size))
+    )
     if any(upper[1] > lower[0] for upper, lower in pairwise(spans)):
         return []
     cuts = [0, *(start for start, _ in spans[1:]), size]

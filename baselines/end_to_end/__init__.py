@@ -1,0 +1,1 @@
+"""Networks trained from pixels to answers, one file each, through the loop in `training`."""

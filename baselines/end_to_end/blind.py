@@ -1,0 +1,10 @@
+"""The same ResNet without the context. Whatever it scores above chance is a leak in the data."""
+
+from baselines.end_to_end.resnet import ResNet
+from baselines.end_to_end.training import EndToEnd
+from baselines.interface import Environment
+from baselines.settings import EndToEndSettings
+
+
+def build(settings: EndToEndSettings, environment: Environment) -> EndToEnd:
+    return EndToEnd(lambda: ResNet(range(8, 16), settings.width), settings, environment)

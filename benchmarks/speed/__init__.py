@@ -1,0 +1,1 @@
+"""Timings of every command and API entry, as ratios from one run."""

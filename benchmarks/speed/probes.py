@@ -1,0 +1,134 @@
+"""API calls to time. Each runs in a fresh process, and returns its puzzles and seconds.
+
+`python -m benchmarks.speed.probes NAME ARGUMENT...`
+"""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib import import_module
+from itertools import count, cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ravengen
+
+_SECONDS = 4.0
+_BATCH = 64
+_PEER_TYPES = (
+    "ONE_SHAPE",
+    "FOUR_SHAPE",
+    "NINE_SHAPE",
+    "TWO_SHAPE_VERTICAL_SEP",
+    "TWO_SHAPE_HORIZONTAL_SEP",
+    "SHAPE_IN_SHAPE",
+    "FOUR_SHAPE_IN_SHAPE",
+)
+
+Measured = tuple[int, float]
+
+
+def _for_a_while(steps: Iterable[int], warm_up: float = 1.0) -> Measured:
+    """`steps` is endless, and yields how many puzzles each step made."""
+    puzzles, start = 0, time.perf_counter() + warm_up
+    for made in steps:
+        now = time.perf_counter()
+        if warm_up and now >= start:
+            warm_up, start = 0, now
+        elif not warm_up:
+            puzzles += made
+            if now - start >= _SECONDS:
+                break
+    return puzzles, time.perf_counter() - start
+
+
+def peer(size: str) -> Measured:
+    """raven-gen sampling a puzzle with 7 alternatives and saving it. Calls that raise are free."""
+    raven_gen = import_module("raven_gen")
+    import_module("cv2").setNumThreads(1)
+    np.random.seed(0)
+    done, seconds = 0, 0.0
+    with tempfile.TemporaryDirectory() as folder:
+        for number in count():
+            start = time.perf_counter()
+            with suppress(Exception):
+                kind = raven_gen.MatrixType[_PEER_TYPES[number % len(_PEER_TYPES)]]
+                raven_gen.Matrix.make(kind, n_alternatives=7).save(
+                    folder, str(number), image_size=int(size)
+                )
+                done, seconds = done + 1, seconds + time.perf_counter() - start
+            if (seconds > _SECONDS and (number + 1) % len(_PEER_TYPES) == 0) or number > 10_000:
+                break
+    return done, seconds
+
+
+def sample(variant: str, puzzles: str, config: str = "") -> Measured:
+    ravengen.sample(variant, num_samples=1)
+    start = time.perf_counter()
+    made = ravengen.sample(variant, num_samples=int(puzzles) // 7, configs=config or ())
+    return len(made), time.perf_counter() - start
+
+
+def draw(config: str = "") -> Measured:
+    puzzles = ravengen.sample("fair", num_samples=500, configs=config or ())
+    batches = [puzzles[start : start + 500] for start in range(0, len(puzzles), 500)]
+    return _for_a_while(len(ravengen.draw(batch)) for batch in cycle(batches))
+
+
+def read(path: str) -> Measured:
+    start = time.perf_counter()
+    dataset = ravengen.open_dataset(path)
+    for first in range(0, len(dataset), 1000):
+        rows = range(len(dataset))[first : first + 1000]
+        for _ in dataset.each_image(rows, dataset[rows]):
+            pass
+    return len(dataset), time.perf_counter() - start
+
+
+def numpy_loop(path: str) -> Measured:
+    """What the published loaders do for each puzzle, in random order."""
+    files = sorted(Path(path).rglob("*.npz"))
+
+    def load(number: int) -> int:
+        with np.load(files[number]) as arrays:
+            arrays["image"], arrays["target"]
+        return 1
+
+    return _for_a_while(map(load, cycle(np.random.default_rng(0).permutation(len(files)))))
+
+
+def _batches(dataset: Any, **options: Any) -> Measured:
+    torch = import_module("torch")
+    torch.set_num_threads(1)
+    loader = torch.utils.data.DataLoader(dataset, _BATCH, **options)
+    return _for_a_while(len(batch[1]) for _ in count() for batch in loader)
+
+
+def loader(path: str, size: str = "") -> Measured:
+    dataset = import_module("ravengen.loaders").PuzzleDataset(
+        path, "all", size=int(size) if size else None
+    )
+    return _batches(dataset, shuffle=True)
+
+
+def stream(variant: str) -> Measured:
+    return _batches(import_module("ravengen.loaders").PuzzleStream(variant))
+
+
+def as_foreign(source: str, out: str) -> Measured:
+    """Rewrite some of a published folder as the original generators store it: uncompressed."""
+    files = list(islice(sorted(Path(source).rglob("*.npz"), key=lambda file: file.name), 1400))
+    for file in files:
+        Path(out, file.parent.name).mkdir(parents=True, exist_ok=True)
+        np.savez(Path(out, file.parent.name, file.name), **np.load(file))
+    return len(files), 0
+
+
+if __name__ == "__main__":
+    probe: Callable[..., Measured] = globals()[sys.argv[1]]
+    print(json.dumps(probe(*sys.argv[2:])))

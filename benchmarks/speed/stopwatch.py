@@ -1,0 +1,103 @@
+"""Timing whole processes, with their peak memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from ravengen.errors import RavenError
+from ravengen.workers import available_cores
+
+
+@dataclass
+class Timing:
+    job: str
+    puzzles: int | None
+    seconds: float
+    cores: int
+    peak_megabytes: int | None = None
+    """Of the largest process."""
+    file_megabytes: float | None = None
+    ratio: float | None = None
+    """Its rate per core over that of `against`."""
+    against: str | None = None
+    per_core: float | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.per_core = self.puzzles / self.seconds / self.cores if self.puzzles else None
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_megabytes: int | None
+    output: str
+
+
+def run_process(arguments: list[str], folder: Path) -> Finished:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start, peak = time.perf_counter(), None
+        with subprocess.Popen(
+            [sys.executable, "-m", *arguments], cwd=folder, stdout=output, stderr=errors
+        ) as process:
+            if sys.platform == "linux":
+                _, status, usage = os.wait4(process.pid, 0)
+                process.returncode, peak = (
+                    os.waitstatus_to_exitcode(status),
+                    usage.ru_maxrss // 1000,
+                )
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        errors.seek(0)
+        # The audit's verdicts are exit codes too.
+        if process.returncode not in ((0, 1, 3) if "audit" in arguments else (0,)):
+            raise RavenError(f"{' '.join(arguments)} failed: {errors.read()[-500:]}")
+        return Finished(seconds, peak, output.read())
+
+
+class Stopwatch:
+    """Collects timings of work done in a scratch folder."""
+
+    def __init__(self, folder: Path, log: Callable[[str], None]) -> None:
+        self.folder, self.log = folder, log
+        self.timings: list[Timing] = []
+
+    def add(self, timing: Timing, against: Timing | None = None) -> Timing:
+        if against and against.per_core and timing.per_core:
+            timing.ratio, timing.against = timing.per_core / against.per_core, against.job
+        self.log(f"{timing.job}: {timing.seconds:.2f} s")
+        self.timings.append(timing)
+        return timing
+
+    def command(
+        self, job: str, line: str, puzzles: int | None, against: Timing | None = None
+    ) -> Timing:
+        words = line.split()
+        seconds, peak, _ = run_process(words, self.folder)
+        size = None
+        if "--out" in words and puzzles:
+            out = self.folder / words[words.index("--out") + 1]
+            size = (
+                sum(file.stat().st_size for file in [out, *out.rglob("*")] if file.is_file()) / 1e6
+            )
+        cores = 1 if "--workers 1" in line else available_cores()
+        return self.add(Timing(job, puzzles, seconds, cores, peak, size), against)
+
+    def probe(
+        self, job: str, *arguments: object, against: Timing | None = None, copies: int = 1
+    ) -> Timing:
+        """Run a function of `probes`, in `copies` processes at once."""
+        words = ["benchmarks.speed.probes", *map(str, arguments)]
+        with ThreadPoolExecutor(copies) as pool:
+            runs = list(pool.map(lambda _: run_process(words, self.folder), range(copies)))
+        puzzles, seconds = zip(*(json.loads(run.output) for run in runs), strict=True)
+        return self.add(
+            Timing(job, sum(puzzles), sum(seconds) / copies, copies, runs[0].peak_megabytes),
+            against,
+        )
