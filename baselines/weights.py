@@ -42,7 +42,7 @@ class Optimiser:
         for group in self.adam.param_groups:
             group["lr"] = self.rate * min(progress / 0.05, 1, (1 - progress) / 0.7)
         self.adam.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         self.adam.step()
 
     def arrays(self) -> dict[str, Array]:

@@ -40,7 +40,8 @@ def choose(output: Any, candidates: Array) -> Array:
         return output
     if output.shape != (count, 8) or output.dtype.kind not in "biuf" or np.isnan(output).any():
         raise RavenError(
-            f"predict must return {count} whole numbers from 0 to 7, or ({count}, 8) scores without "
+            f"predict must return {count} whole numbers from 0 to 7, or ({count}, "
+            "8) scores without "
             f"NaN; it returned {output.dtype} {output.shape}"
         )
     top = output == output.max(axis=1, keepdims=True)

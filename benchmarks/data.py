@@ -13,13 +13,13 @@ from baselines.interface import Split
 from benchmarks.results import Source
 from ravengen.arrays import Array, groups
 from ravengen.auditing.overlap import key_table, panel_hashes
-from ravengen.dataset import Dataset, Generated, Subset, spans
+from ravengen.dataset import Dataset, Subset, spans
 from ravengen.errors import RavenError
-from ravengen.formats import open_dataset
+from ravengen.formats import open_or_generate
 from ravengen.grammar import SPLITS
 from ravengen.provenance import digest, fingerprint_of, remake_command
 from ravengen.puzzles import Puzzles
-from ravengen.recipe import VARIANTS, Recipe
+from ravengen.recipe import Recipe
 from ravengen.rendering.panels import draw
 from ravengen.staging import write_file
 from ravengen.version import __version__
@@ -30,22 +30,11 @@ QUICK_SAMPLES = 300
 MAX_PUZZLES = 5_000_000
 
 
-def resolve(data: DataLike) -> Dataset:
-    """A path, a recipe, or a variant's name for its default dataset."""
-    if isinstance(data, Recipe):
-        return Generated(data)
-    return (
-        Generated(Recipe(data))
-        if data in VARIANTS and not Path(data).exists()
-        else open_dataset(data)
-    )
-
-
 def _read(dataset: Dataset, rows: range) -> tuple[Puzzles, Array, int]:
     puzzles, hashes, pixels = dataset[rows], [], []
     for image in dataset.each_image(rows, puzzles):
         hashes.append(panel_hashes(image))
-        pixels += [] if dataset.recipe else [xxh3_64_intdigest(image)]
+        pixels += [] if dataset.recipe else [xxh3_64_intdigest(image.data)]
     return (
         puzzles,
         key_table(puzzles, np.array(hashes, np.uint64)),
@@ -63,13 +52,14 @@ class Data:
 
     @classmethod
     def load(cls, data: DataLike, quick: bool = False) -> "Data":
-        dataset = resolve(data)
+        dataset = open_or_generate(data)
         if quick and len(dataset) > 7 * QUICK_SAMPLES:
             rows = [rows[:QUICK_SAMPLES] for _, rows in groups(dataset.listing.config)]
             dataset = Subset(dataset, np.concatenate(rows))
         if len(dataset) > MAX_PUZZLES:
             raise RavenError(
-                f"{dataset.name} has {len(dataset):,} puzzles; the harness holds up to {MAX_PUZZLES:,}"
+                f"{dataset.name} has {len(dataset):,} puzzles; "
+                f"the harness holds up to {MAX_PUZZLES:,}"
             )
         batches, keys, digests = zip(
             *Workers().map(partial(_read, dataset), spans(range(len(dataset)))), strict=True

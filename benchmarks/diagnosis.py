@@ -66,7 +66,7 @@ def _tally_explanations(tally: Tally, memory: CognitiveMap, scene: Scene, puzzle
         guesses = memory.predict(context)
         truth = Reading(panel_values(puzzles.cells[:, :8, i, : percept.slots]), percept.slots)
         ninths = np.stack([ninth_panel(guesses, context, row) for row in range(len(puzzles))])
-        ninth_right &= truth.fits(panel_values(ninths[:, None])).all(axis=0)[0]
+        ninth_right &= truth.fits(panel_values(ninths[:, None]))[:, 0].all(axis=0)
         for name, guess in guesses.items():
             group, best = RULE_GROUPS.index(name), guess.posterior.argmax(axis=1)
             labels = np.array([label.lower().replace("_", " ") for label in RULE_NAMES])[

@@ -69,7 +69,10 @@ def _rule_lines(group: str, guess: Guess, matrix: list[Array]) -> Iterator[str]:
         assert best
         values = [_value(panel, attribute) for panel in matrix[3 * row : 3 * row + 3]]
         ending = f"so it must end with {values[2]}" if row == 2 else values[2]
-        yield f"    In row {row + 1} the {attribute} {best[0].in_words()}: {values[0]}, {values[1]}, {ending}."
+        yield (
+            f"    In row {row + 1} the {attribute} {best[0].in_words()}: {values[0]}, "
+            f"{values[1]}, {ending}."
+        )
 
 
 def explain(folder: Path, dataset: Dataset, index: int | str) -> tuple[str, bytes]:
@@ -98,9 +101,9 @@ def explain(folder: Path, dataset: Dataset, index: int | str) -> tuple[str, byte
                 has, wanted = _value(seen[8 + candidate], attribute), _value(ninth, attribute)
                 failures[candidate].append(f"the {attribute}{part} is {has}, not {wanted}")
     lines += ["", "The candidates:"]
-    for candidate, reasons in enumerate(failures):
+    for letter, reasons in zip(LETTERS, failures, strict=True):
         verdict = "fails: " + "; ".join(reasons) if reasons else "fits"
-        lines.append(f"  {LETTERS[candidate]}  {verdict}.")
+        lines.append(f"  {letter}  {verdict}.")
     lines += ["", f"It answers {LETTERS[chosen]}. The true answer is {LETTERS[target]}."]
     decoded = model.perception.imagine(ninths, scene.configuration, dataset.size)
     return "\n".join(lines), _picture(images[0], decoded, chosen, target)

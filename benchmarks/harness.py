@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -88,6 +90,11 @@ class Harness:
 
     def run(self, job: Job, keep_finished: bool = False) -> Result:
         """With `keep_finished`, a job that already has its result file is not run again."""
+        # Whatever a user's model prints must not end up among the results.
+        with redirect_stdout(sys.stderr):
+            return self._run(job, keep_finished)
+
+    def _run(self, job: Job, keep_finished: bool) -> Result:
         if not 0 <= job.seed <= MAX_SEED:
             raise RavenError(
                 f"a model's seed is a whole number from 0 to {MAX_SEED}, not {job.seed}"
@@ -106,7 +113,8 @@ class Harness:
         scored = self._load(scored_data, job.quick)
         if not len(scored.rows(split)):
             raise RavenError(
-                f"{scored.dataset.name} has no {split} puzzles; to score on all of it, use --test-data"
+                f"{scored.dataset.name} has no {split} puzzles; to score on all of it, "
+                "use --test-data"
             )
         scoring = short_hash(scored.fingerprint, split, job.experiment, job.condition)[:6]
 
@@ -210,7 +218,8 @@ def _refuse_overlap(scored: Data, split: str, seen: Array) -> None:
     rows = scored.rows(split)
     if (repeated := rows[repeats(scored.keys[rows], seen) >= 0]).size:
         raise RavenError(
-            f"{len(repeated):,} puzzles of {scored.dataset.name} overlap the training data, such as "
+            f"{len(repeated):,} puzzles of {scored.dataset.name} overlap the training data, "
+            "such as "
             f"{scored.puzzles[repeated[:1]].ids[0]}. Score on data from another seed; "
             "for one seed, raven, fair and iraven share their contexts"
         )

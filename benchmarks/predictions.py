@@ -84,7 +84,8 @@ def _csv_lines(text: str, column: str | None) -> Iterator[Line]:
                         yield reader.line_num, row[places[0]], row[places[1]]
                 return
     raise RavenError(
-        f"it has no header with the columns id and {column or 'answer'}; save it as UTF-8 CSV or JSON Lines"
+        f"it has no header with the columns id and {column or 'answer'}; "
+        "save it as UTF-8 CSV or JSON Lines"
     )
 
 
@@ -95,7 +96,8 @@ def _answer(number: int, value: object) -> int:
     if match := re.fullmatch(r"\(?([A-H])[.)]?|([0-7])(?:[.,]0+)?", text):
         return LETTERS.index(match[1]) if match[1] else int(match[2])
     raise RavenError(
-        f"line {number}: the answer {str(value)[:40]!r} is neither 0-7 nor A-H; leave it empty for none"
+        f"line {number}: the answer {str(value)[:40]!r} is neither 0-7 nor A-H; "
+        "leave it empty for none"
     )
 
 

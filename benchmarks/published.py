@@ -1,4 +1,4 @@
-"""Other people's figures, in percent. They are shown apart from ours, and never ranked with them."""
+"""Other people's figures, in percent. They stand apart from ours."""
 
 COLUMNS = ("Method", "RAVEN", "RAVEN-FAIR", "I-RAVEN", "Supervision", "Source")
 _PREDRNET = "Yang et al., ICML 2023 (PredRNet)"
@@ -22,6 +22,6 @@ PUBLISHED = (
     ("People", "84.4", "", "", "", "Zhang et al. 2019"),
 )
 CAVEAT = (
-    "These were measured by others, on the original downloads and with far larger training budgets. "
+    "These were measured by others, on the original generators' data. "
     "† marks a figure taken from a transcription of the paper's table."
 )

@@ -72,7 +72,8 @@ def _load(path: str) -> Any:
 def _users_factory(name: str) -> Any:
     if ":" not in name:
         raise RavenError(
-            f"unknown model {name!r}. Choose from {', '.join(MODELS)}, or give package.module:factory"
+            f"unknown model {name!r}. Choose from {', '.join(MODELS)}, "
+            "or give package.module:factory"
         )
     # As with `python -m`, a module in the current folder can be named.
     if os.getcwd() not in sys.path:

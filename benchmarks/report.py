@@ -26,7 +26,8 @@ from ravengen.statistics import Estimate
 
 NOTES_FILE = "notes.toml"
 _INTRODUCTION = (
-    "Made by benchmarks report. Figures are accuracies in percent; ± is the standard deviation over "
+    "Made by benchmarks report. Figures are accuracies in percent; "
+    "± is the standard deviation over "
     "model seeds, and bars carry 95% intervals. Figures on different variants are not comparable."
 )
 
@@ -119,7 +120,10 @@ def _experiment_blocks(series: Sequence[Series], notes: Mapping[str, str]) -> li
         )
     seeds = sorted({len(runs) for runs in series})
     counts = sorted({runs[0].scored_on.count for runs in series})
-    facts = f"Seeds: {', '.join(map(str, seeds))}. Puzzles scored per run: {', '.join(f'{c:,}' for c in counts)}."
+    facts = (
+        f"Seeds: {', '.join(map(str, seeds))}. Puzzles scored per run: "
+        f"{', '.join(f'{c:,}' for c in counts)}."
+    )
     return [*blocks, Paragraph(facts), _commands(series)]
 
 
@@ -154,7 +158,7 @@ def report(paths: Sequence[Path], stem: Path) -> str:
         for group in _grouped(plain, lambda r: (r.scored_on.fingerprint, r.scored_on.split)):
             blocks += _dataset_blocks(group)
     if staged := [runs for runs in plain if runs[0].stages]:
-        blocks += [*section("Inside the three-stage model"), Table(side_by_side(staged, data_name))]
+        blocks += [*section("Inside the three-stage model"), Table(side_by_side(staged))]
     if experiments := [runs for runs in series if runs[0].experiment]:
         blocks += section("Experiments")
         for group in _grouped(experiments, lambda result: result.experiment):

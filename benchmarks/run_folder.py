@@ -36,7 +36,7 @@ class Card:
     format_version: int = FORMAT_VERSION
 
     def write(self, folder: Path, seen: Array) -> None:
-        """`seen` holds the keys of the puzzles that training had, to refuse scoring on them later."""
+        """`seen` holds the keys of the training puzzles, to refuse scoring on them later."""
         np.save(file := BytesIO(), seen)
         write_file(folder / _SEEN_FILE, file.getvalue())
         write_file(folder / CARD_FILE, msgspec.json.format(msgspec.json.encode(self)) + b"\n")

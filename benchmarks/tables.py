@@ -1,6 +1,6 @@
 """Tables of results. A series is the runs that differ only in their seed; variants never mix."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from benchmarks.results import Result, mean_and_spread
 from ravengen.grammar import CONFIGURATIONS
@@ -43,46 +43,32 @@ def data_name(result: Result) -> str:
     )
 
 
-def side_by_side(
-    series: Sequence[Series], heading: Callable[[Result], str], rules: bool = True
-) -> Rows:
+def _figures(result: Result) -> dict[str, float]:
+    twins = result.twin_families
+    return {
+        "Overall": result.accuracy,
+        "Candidates only, same data": result.candidate_only_accuracy,
+        **{TITLES.get(name, name): value for name, value in result.per_configuration.items()},
+        **{
+            f"{attribute}: {rule}": estimate.accuracy
+            for attribute, by_rule in result.per_rule.items()
+            for rule, estimate in by_rule.items()
+        },
+        **{label: result.stages[name] for name, label in _STAGES.items() if name in result.stages},
+        **({"Families with all 8 twins right": twins.accuracy} if twins else {}),
+    }
+
+
+def side_by_side(series: Sequence[Series]) -> Rows:
     """A column per series, and a row per figure that any of them has."""
-    rows = [["Accuracy, %", *(heading(runs[0]) for runs in series)]]
-
-    def add(label: str, value: Callable[[Result], float | None]) -> None:
-        cells = [percent([v for v in map(value, runs) if v is not None]) for runs in series]
-        if any(cells):
-            rows.append([label, *cells])
-
-    add("Overall", lambda result: result.accuracy)
-    intervals = [mean_estimate([r.intervals["overall"] for r in runs]) for runs in series]
-    rows.append(["95% interval", *(f"{100 * e.low:.2f}-{100 * e.high:.2f}" for e in intervals)])
-    rows.append(
-        [
-            "Candidates only, same data",
-            *(percent([runs[0].candidate_only_accuracy]) for runs in series),
-        ]
-    )
-    add(
-        "Families with all 8 twins right",
-        lambda r: r.twin_families.accuracy if r.twin_families else None,
-    )
-    everything = [result for runs in series for result in runs]
-    for name in dict.fromkeys(name for result in everything for name in result.per_configuration):
-        add(TITLES.get(name, name), lambda r, name=name: r.per_configuration.get(name))  # type: ignore[misc]
-    pairs = [
-        (a, rule)
-        for result in everything
-        for a, by_rule in result.per_rule.items()
-        for rule in by_rule
+    rows = [["Accuracy, %", *(data_name(runs[0]) for runs in series)]]
+    figures = [[_figures(result) for result in runs] for runs in series]
+    rows += [
+        [label, *(percent([own[label] for own in runs if label in own]) for runs in figures)]
+        for label in dict.fromkeys(label for runs in figures for own in runs for label in own)
     ]
-    for attribute, rule in dict.fromkeys(pairs) if rules else ():
-        add(
-            f"{attribute}: {rule}",
-            lambda r, a=attribute, b=rule: getattr(r.per_rule.get(a, {}).get(b), "accuracy", None),
-        )  # type: ignore[misc]
-    for name, label in _STAGES.items():
-        add(label, lambda r, name=name: r.stages.get(name))  # type: ignore[misc]
+    intervals = [mean_estimate([r.intervals["overall"] for r in runs]) for runs in series]
+    rows.insert(2, ["95% interval", *(f"{100 * e.low:.2f}-{100 * e.high:.2f}" for e in intervals)])
     rows.append(["Puzzles scored", *(f"{runs[0].scored_on.count:,}" for runs in series)])
     rows.append(["Seeds", *(str(len(runs)) for runs in series)])
     return rows

@@ -124,7 +124,8 @@ class Constraints:
                 else "asked for"
             )
             raise RavenError(
-                f"no {group} rule {reason} fits component {component.name}, whose range is {low}..{high}"
+                f"no {group} rule {reason} fits component {component.name}, "
+                f"whose range is {low}..{high}"
             )
         return both
 

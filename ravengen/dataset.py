@@ -192,7 +192,7 @@ def _digest(dataset: Dataset, rows: range) -> int:
     if dataset.recipe and not dataset.stores_images:
         return digest(puzzles, dataset.size)
     # Hashing our own pixels would add nothing, but reading them finds broken files.
-    hashes = [xxh3_64_intdigest(image) for image in dataset.each_image(rows, puzzles)]
+    hashes = [xxh3_64_intdigest(image.data) for image in dataset.each_image(rows, puzzles)]
     return digest(puzzles, dataset.size, () if dataset.recipe else hashes)
 
 

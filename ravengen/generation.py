@@ -84,7 +84,8 @@ def _check_splits_differ(dataset: Generated, workers: Workers) -> None:
     repeats = np.count_nonzero((np.diff(keys[order]) == 0) & (np.diff(split[order]) != 0))
     if repeats:
         raise RavenError(
-            f"these rules and ranges allow so few puzzles that {repeats:,} would occur in two splits. "
+            f"these rules and ranges allow so few puzzles that {repeats:,} would occur "
+            "in two splits. "
             "Widen them, ask for fewer puzzles, or make one split with --val 0 --test 0"
         )
 

@@ -26,6 +26,8 @@ UNIFORM = 3
 MAX_COMPONENTS = 2
 MAX_SLOTS = 9
 MIN_SLOT_SIDE = 0.15
+# A narrower triangle is all outline, and its color would not show.
+_MIN_OBJECT_SIDE = 0.075
 PANEL_SIZE = 160
 
 # Names become folders, XML attributes and spreadsheet cells.
@@ -71,6 +73,12 @@ class Component:
         object.__setattr__(self, "number", (self.number[0], min(self.number[1], len(slots))))
         for attribute in ("number", *RULED):
             object.__setattr__(self, attribute, checked_range(attribute, getattr(self, attribute)))
+        if self.smallest_side * SIZES[self.size[0]] < _MIN_OBJECT_SIDE:
+            raise RavenError(
+                f"in slots {self.smallest_side} wide, "
+                f"the colors of size {self.size[0]} look alike; "
+                "widen the slots, or start the size range higher"
+            )
 
     @property
     def smallest_side(self) -> float:

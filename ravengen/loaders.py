@@ -152,7 +152,7 @@ class PuzzleStream(torch.utils.data.IterableDataset[Item]):
         )
         self.rank = rank
         # Workers get copies of this object, so their count of passes lives in shared memory.
-        self._passes = torch.zeros(MAX_WORKERS + 1, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._passes = torch.zeros(MAX_WORKERS + 1, dtype=torch.int64).share_memory_()
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass the one with this number, as when resuming."""
@@ -161,7 +161,10 @@ class PuzzleStream(torch.utils.data.IterableDataset[Item]):
     def __iter__(self) -> Iterator[Item]:
         worker = torch.utils.data.get_worker_info()
         lane = worker.id + 1 if worker else 0
-        name = f"seed {self.recipe.seed}, rank {self._rank()}, worker {lane}, pass {int(self._passes[lane])}"
+        name = (
+            f"seed {self.recipe.seed}, rank {self._rank()}, worker {lane}, "
+            f"pass {int(self._passes[lane])}"
+        )
         self._passes[lane] += 1
         return self._puzzles(replace(self.recipe, seed=xxh3_64_intdigest(name.encode()) >> 1))
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Recipe:
     test: int = 2
     size: int = PANEL_SIZE
     twins: bool = False
-    constraints: Constraints = Constraints()
+    constraints: Constraints = field(default_factory=Constraints)
 
     def __post_init__(self) -> None:
         if self.variant not in VARIANTS:
@@ -64,12 +64,12 @@ class Recipe:
         if self.constraints:
             self.constraints.check(self.configurations)
 
-    def _check_whole(self, field: str, low: int, high: int) -> None:
-        value = getattr(self, field)
+    def _check_whole(self, name: str, low: int, high: int) -> None:
+        value = getattr(self, name)
         if not (isinstance(value, int | np.integer) and low <= value <= high):
-            name = field.replace("_", "-")
-            raise RavenError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
-        object.__setattr__(self, field, operator.index(value))
+            flag = name.replace("_", "-")
+            raise RavenError(f"{flag} must be a whole number from {low} to {high:,}, not {value!r}")
+        object.__setattr__(self, name, operator.index(value))
 
     @classmethod
     def of(
@@ -87,7 +87,7 @@ class Recipe:
         ranges: Mapping[str, tuple[int, int]] | None = None,
         holdout: str | None = None,
     ) -> "Recipe":
-        """A recipe from names, such as `rules={"size": "progression"}, ranges={"color": (0, 4)}`."""
+        """From names, as in `rules={"size": "progression"}, ranges={"color": (0, 4)}`."""
         configs = [configs] if isinstance(configs, str | Configuration) else configs
         chosen = [find_configuration(c) if isinstance(c, str) else c for c in configs]
         # The order in which configurations are named does not change the dataset.

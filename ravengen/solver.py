@@ -76,7 +76,7 @@ class Reading:
         ]
         agree[0] &= rule_on_number | (counts == NO_VALUE) | (counts == self.slots)
         agree[1] |= rule_on_number & (BIT_COUNT[sets] == answer[0])
-        return np.concatenate(agree).all(axis=0)
+        return np.all(np.concatenate(agree), axis=0)
 
 
 def candidate_fits(cells: Array, configuration: Configuration) -> Array:
@@ -88,7 +88,7 @@ def candidate_fits(cells: Array, configuration: Configuration) -> Array:
 
 def allowed_candidates(cells: Array, configuration: Configuration) -> Array:
     """Which candidates complete the context under some set of rules: (puzzles, 8)."""
-    return candidate_fits(cells, configuration).all(axis=(2, 3))
+    return np.all(candidate_fits(cells, configuration), axis=(2, 3))
 
 
 def rule_parameters(values: Array, slots: int, rules: Array, layout_attr: Array) -> Array:

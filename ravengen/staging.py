@@ -27,6 +27,8 @@ def staged(out: Path, check: Callable[[Path], None] = lambda _: None) -> Iterato
     try:
         check(target)
         target.parent.mkdir(parents=True, exist_ok=True)
+        # The lock would take a folder that cannot be written for one that is busy.
+        lock.touch()
         with FileLock(lock, timeout=_LOCK_WAIT_SECONDS):
             try:
                 # A kill between the two renames below leaves the earlier folder set aside.

@@ -23,7 +23,7 @@ class Estimate:
     @classmethod
     def of(cls, credits: Array, independent: float | None = None) -> "Estimate":
         """`independent` is how many independent trials the puzzles are worth; by default, all."""
-        p, n = float(np.mean(credits)), independent or len(credits)
+        p, n = float(np.mean(credits)), float(independent or len(credits))
         middle = (p + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
         half = _Z * sqrt(max(p * (1 - p), 0) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
         return cls(p, min(max(middle - half, 0), p), max(min(middle + half, 1), p), len(credits))

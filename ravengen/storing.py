@@ -107,7 +107,7 @@ def _encode(dataset: Dataset, output: Output, rows: Rows) -> _Encoded:
     def images() -> Iterator[Array]:
         for image in dataset.each_image(rows, puzzles):
             if is_foreign:
-                pixel_hashes.append(xxh3_64_intdigest(image))
+                pixel_hashes.append(xxh3_64_intdigest(image.data))
             yield image
 
     if output.has_pixels and not (is_foreign or dataset.stores_images):
@@ -130,7 +130,8 @@ def _check_space(dataset: Dataset, rows: range, output: Output, folder: Path) ->
     needed = len(pickle.dumps(packet)) * shrinkage * len(rows) / len(sample)
     if needed > free:
         raise RavenError(
-            f"{output.path} needs about {needed / 1e6:,.0f} MB, and its disk has {free / 1e6:,.0f} MB free"
+            f"{output.path} needs about {needed / 1e6:,.0f} MB, "
+            f"and its disk has {free / 1e6:,.0f} MB free"
         )
 
 

@@ -13,7 +13,7 @@ from ravengen.provenance import remake_command
 
 
 def info(source: DatasetLike) -> dict[str, Any]:
-    """Variant, seed, versions, counts, fingerprint and command; None where they are not recorded."""
+    """Variant, seed, versions, counts, fingerprint and command; None where not recorded."""
     dataset = open_dataset(source)
     provenance, recipe, listing = dataset.provenance, dataset.recipe, dataset.listing
     flags = ["--format", dataset.format] if dataset.format in ("npz", "parquet") else []

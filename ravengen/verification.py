@@ -22,7 +22,7 @@ _MEANINGS = {"cells": "attributes", "target": "answer"}
 def verify(
     source: DatasetLike, *, workers: int | None = None, progress: bool = False
 ) -> str | None:
-    """The first difference from what the recorded seed generates, in words; None if there is none."""
+    """The first difference from what the recorded seed generates, in words; or None."""
     stored = open_dataset(source)
     provenance = stored.provenance
     if provenance.recipe is None:

@@ -52,15 +52,16 @@ def _legend(configuration: Configuration) -> str:
     parts = configuration.components
     if len(parts) > 1:
         sentences.append(
-            f"A panel has two parts with rules of their own, written {parts[0].name} / {parts[1].name}."
+            "A panel has two parts with rules of their own, "
+            f"written {parts[0].name} / {parts[1].name}."
         )
-    for part in parts:
-        if len(part.slots) > 1:
-            sentences.append(
-                f"{part.name} has {len(part.slots)} slots, listed in order in brackets, with - for "
-                "an empty one. A rule may act on how many slots are filled, or on which. An "
-                "attribute that differs between the objects of a panel may follow no rule."
-            )
+    sentences += [
+        f"{part.name} has {len(part.slots)} slots, listed in order in brackets, with - for "
+        "an empty one. A rule may act on how many slots are filled, or on which. An "
+        "attribute that differs between the objects of a panel may follow no rule."
+        for part in parts
+        if len(part.slots) > 1
+    ]
     return "\n".join(sentences)
 
 
@@ -88,4 +89,5 @@ def text_prompts(puzzles: Puzzles) -> Iterator[str]:
         options = "\n".join(
             f"{letter}: {panel}" for letter, panel in zip(LETTERS, panels[8:], strict=True)
         )
-        yield f"{legends[configuration]}\n\n{rows}\n\nOptions:\n{options}\n\nWhich option completes the matrix? {ASK_FOR_LETTER}"
+        question = f"Which option completes the matrix? {ASK_FOR_LETTER}"
+        yield f"{legends[configuration]}\n\n{rows}\n\nOptions:\n{options}\n\n{question}"

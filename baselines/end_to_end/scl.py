@@ -5,6 +5,8 @@ is applied to every group: that is the scattering. One relationship network then
 attribute across the nine panels, and an output network scores the completed matrix.
 """
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -17,11 +19,7 @@ FEATURES = OBJECTS * ATTRIBUTES
 
 
 def _mlp(*widths: int) -> nn.Sequential:
-    layers = [
-        layer
-        for a, b in zip(widths, widths[1:], strict=False)
-        for layer in (nn.Linear(a, b), nn.ReLU())
-    ]
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

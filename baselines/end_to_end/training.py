@@ -171,7 +171,10 @@ class EndToEnd:
             environment.checkpoints.save("progress", settings, arrays, **state)
         if self.processes > 1:
             distributed.barrier()
-        budget = f"{settings.epochs:g} epochs of {len(train):,} puzzles at {settings.image_size} px, width {settings.width}"
+        budget = (
+            f"{settings.epochs:g} epochs of {len(train):,} puzzles at {settings.image_size} px, "
+            f"width {settings.width}"
+        )
         return best, {**state, "budget": budget}
 
     def _resume(self, saved: Saved, optimiser: Optimiser) -> dict[str, Array]:

@@ -169,21 +169,20 @@ def _mixture_weights(likelihoods: Array) -> Array:
 
 def ninth_panel(guesses: dict[str, Guess], context: Percept, row: int) -> Array:
     """One puzzle's predicted objects, (slots, 3). What no rule decides is copied from panel 8."""
-    last = context.panels(slice(7, 8))
-    filled = last.position[row, 0] > 0.5
+    filled = context.position[row, 7] > 0.5
     if layout := guesses["layout"].best(row) if "layout" in guesses else None:
-        value = int(layout[1].argmax())
-        filled = (
-            BITS[value, : context.slots]
-            if layout[0].kind == "sets"
-            else np.arange(context.slots) < value
-        )
+        value, slots = int(layout[1].argmax()), np.arange(context.slots)
+        filled = BITS[value, slots] if layout[0].kind == "sets" else slots < value
     objects = np.full((context.slots, len(RULED)), -1, dtype=np.int8)
     for axis, name in enumerate(RULED):
         best = guesses[name].best(row)
-        beliefs = best[1] if best else getattr(last, name)[row, 0, last.position[row, 0].argmax()]
-        levels = beliefs.reshape(-1, beliefs.shape[-1])
-        objects[filled, axis] = (
-            np.resize(levels[levels.any(axis=1)].argmax(axis=1), filled.sum()) + LOWEST[name]
-        )
+        if best and best[0].kind == "levels":
+            levels = best[1].argmax()
+        else:
+            # Taking a bag in its panel's order keeps each object's attributes together.
+            source = best[0].relations[-1].sources[0] if best else 7
+            levels = getattr(context, name)[
+                row, source, context.position[row, source] > 0.5
+            ].argmax(axis=1)
+        objects[filled, axis] = np.resize(levels, filled.sum()) + LOWEST[name]
     return objects

@@ -72,7 +72,7 @@ def ink(pixels: Tensor) -> Tensor:
 
 
 def augmented(inked: Tensor, strength: float, generator: torch.Generator) -> Tensor:
-    """Imitate other renderers: shapes move and grow by part of a pixel, and lines vary in weight."""
+    """Imitate other renderers: shapes move and grow a little, and lines vary in weight."""
     count = len(inked) * 2 // 3
     if not (count and strength):
         return inked

@@ -70,7 +70,7 @@ class View:
 
     @cached_property
     def bags(self) -> Array:
-        """(puzzles, panels, slots, levels): the objects sorted by level, then zeros for no object."""
+        """(puzzles, panels, slots, levels): the objects sorted by level, then zeros."""
         expected = self._levels @ np.arange(self._levels.shape[-1])
         order = np.where(self.filled, expected, np.inf).argsort(axis=2, kind="stable")
         return np.take_along_axis(self._levels * self.filled[..., None], order[..., None], axis=2)

@@ -73,14 +73,16 @@ class Examples:
         levels = np.concatenate(objects)
         # Angles that a shape's symmetry makes look alike are one class.
         levels[..., 3] &= TURNS_TO_REPEAT[levels[..., 0]] - 1
-        levels = np.where(levels[..., :1] >= 0, levels - np.int8(list(LOWEST.values())), NO_LABEL)
+        levels = np.where(
+            levels[..., :1] >= 0, levels - np.array(list(LOWEST.values()), np.int8), NO_LABEL
+        )
         arrays = np.concatenate(members), levels, *map(np.concatenate, (rank, plain, panels))
         return cls(cutter.crops(), *map(torch.from_numpy, arrays))
 
     def draw_groups(
         self, count: int, labels: float, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        """Random groups, and which of them may show their labels. Scarce labels get half the batch."""
+        """Random groups, and which may show their labels. Scarce labels get half the batch."""
         groups = torch.randint(len(self.rank), (count,), generator=generator)
         if 0 < labels < 0.5:
             allowed = (self.rank < labels).nonzero()[:, 0]

@@ -16,6 +16,7 @@ from ravengen.arrays import Array
 Kind = Literal["levels", "sets", "bags"]
 Operation = Literal["step", "sum", "difference", "shift", "union", "minus"]
 NINTH = 8
+_CELLS = tuple(f"x{number}" for number in range(1, 10))
 _ORDINALS = ("first", "second", "third")
 
 
@@ -41,7 +42,7 @@ class Relation:
         """`grids` is (9, examples)."""
         return self.apply([grids[cell] for cell in self.sources], slots) == grids[self.cell]
 
-    def formula(self, names: tuple[str, ...] = tuple(f"x{i + 1}" for i in range(9))) -> str:
+    def formula(self, names: tuple[str, ...] = _CELLS) -> str:
         joint = {"sum": " + ", "difference": " - ", "union": " or ", "minus": " without "}
         right = joint.get(self.operation, "").join(names[cell] for cell in self.sources)
         if self.constant and self.operation == "shift":

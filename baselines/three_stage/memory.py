@@ -39,10 +39,10 @@ class _Tables:
         return FeatureMap(self.kind, tuple(self.relations[entry] for entry in entries))
 
     def explains(self, entries: Entries) -> Array:
-        return self.holds[list(entries)].all(axis=0)
+        return np.all(self.holds[list(entries)], axis=0)
 
     def proposals(self, rows: Array) -> Iterator[Entries]:
-        """For each way to predict the ninth cell, what ever fewer of its examples have in common."""
+        """For each way to predict the ninth cell, what ever fewer of its examples share."""
         pool = np.ascontiguousarray(self.holds[:, rows].T)
         totals = pool.sum(axis=0, dtype=np.int32)
         for start in np.flatnonzero((self.cell == NINTH) & (totals >= self.needed)):

@@ -47,7 +47,10 @@ class ThreeStage:
         if self.oracle:
             return "oracle: true attributes in training and at test time; answers; no rule labels"
         shares = f"{self.settings.cnn_labels:.0%} (CNN) and {self.settings.vae_labels:.0%} (VAE)"
-        return f"configurations; attribute labels on {shares} of the puzzles used; answers; no rule labels"
+        return (
+            f"configurations; attribute labels on {shares} of the puzzles used; answers; "
+            "no rule labels"
+        )
 
     def fit(self, train: Split, val: Split) -> None:
         settings, seed = self.settings, self.environment.seed

@@ -56,7 +56,7 @@ class Percept(NamedTuple):
         return self._select((slice(None), which))
 
     def _select(self, index: tuple[Array | slice, Array | slice]) -> "Percept":
-        return self._make([*(belief[index] for belief in self[:5]), self.side])
+        return Percept._make([*(belief[index] for belief in self[:5]), self.side])
 
 
 class Scene(NamedTuple):

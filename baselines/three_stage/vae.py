@@ -49,10 +49,13 @@ class Vae(nn.Module):
         self.number_log_variance = nn.Parameter(torch.full((MAX_SLOTS + 1,), -2.0))
         self.decoder = nn.Sequential(
             nn.Linear(latent + 1, hidden),
+            nn.LayerNorm(hidden),
             nn.SiLU(),
             nn.Linear(hidden, hidden),
+            nn.LayerNorm(hidden),
             nn.SiLU(),
             nn.Linear(hidden, CROP * CROP),
+            nn.Sigmoid(),
         )
 
     def encode(self, features: Tensor) -> Gaussian:
@@ -85,7 +88,9 @@ class Vae(nn.Module):
             beliefs[name] * (beliefs["position"] if name in LEVEL_COUNTS else 1)
             for name in self.widths
         ]
-        return self.decoder(torch.cat([*inputs, sides.log()[:, None]], dim=1)).view(-1, CROP, CROP)
+        drawn = self.decoder(torch.cat([*inputs, sides.log()[:, None]], dim=1))
+        # Reaching a little past white and black lets both come out clean.
+        return (1.1 * drawn - 0.05).view(-1, CROP, CROP)
 
 
 def _kl_weight(settings: ThreeStageSettings, step: int) -> float:

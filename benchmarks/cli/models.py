@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,18 +28,19 @@ def _value(text: str) -> object:
 
 def _print(results: Sequence["Result"], as_json: bool) -> None:
     from benchmarks.results import by_series
-    from benchmarks.tables import data_name, side_by_side
+    from benchmarks.tables import side_by_side
 
     if as_json:
         print_results(results)
         return
     first = results[0]
     click.echo(
-        f"{first.model}{' (oracle)' * first.oracle}{' (quick)' * first.quick}. Supervision: {first.supervision}"
+        f"{first.model}{' (oracle)' * first.oracle}{' (quick)' * first.quick}. Supervision: "
+        f"{first.supervision}"
     )
     for budget in dict.fromkeys(result.budget for result in results if result.budget):
         click.echo(f"Budget: {budget}")
-    click.echo("\n" + table(side_by_side(by_series(results), data_name)))
+    click.echo("\n" + table(side_by_side(by_series(results))))
 
 
 @click.command()
@@ -89,11 +89,11 @@ def run(
       benchmarks run model --data sealed --seeds 3
       benchmarks run model --checkpoint runs/<folder> --test-data RAVEN-10000
     """
-    from benchmarks.data import resolve
     from benchmarks.harness import Harness, Job
+    from ravengen.formats import open_or_generate
 
     for source in data:
-        resolve(source)
+        open_or_generate(source)
     given = {name: _value(value) for name, value in pairs(settings, "--set NAME=VALUE")}
     sources = (
         [None]
@@ -102,13 +102,8 @@ def run(
     )
     numbers = [seed] if options["checkpoint"] else range(seed, seed + seeds)
     harness = Harness(say, progress=True)
-    # Whatever a user's model prints must not end up among the results.
-    with redirect_stdout(click.get_text_stream("stderr")):
-        results = [
-            harness.run(Job(data=source, seed=n, settings=given, **options))
-            for source in sources
-            for n in numbers
-        ]
+    jobs = [Job(data=d, seed=n, settings=given, **options) for d in sources for n in numbers]
+    results = [harness.run(job) for job in jobs]
     _print(results, as_json)
 
 
@@ -152,12 +147,12 @@ def explain(data: str, index: str, checkpoint: Path | None, out: Path) -> None:
     folder = _folder(checkpoint)
 
     from benchmarks import explanation
-    from benchmarks.data import resolve
+    from ravengen.formats import open_or_generate
     from ravengen.staging import write_file
 
     if out.suffix.lower() != ".png":
         raise click.BadParameter("the picture's name must end in .png", param_hint="--out")
-    text, picture = explanation.explain(folder, resolve(data), index)
+    text, picture = explanation.explain(folder, open_or_generate(data), index)
     write_file(out, picture)
     click.echo(text)
     say(f"Used {folder}, and wrote {out}")

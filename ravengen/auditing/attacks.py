@@ -42,7 +42,9 @@ class Attacks:
         """Summarise credits by puzzle, leaving out NaN. `test(rows)` gives a p-value."""
 
         def against_chance(rows: Array) -> float:
-            return _tail(self.weight[rows] @ credits[rows] / cost, self.weight[rows].sum() / cost)
+            return _tail(
+                float(self.weight[rows] @ credits[rows]) / cost, self.weight[rows].sum() / cost
+            )
 
         scored = ~np.isnan(credits)
         parts = {"overall": np.flatnonzero(scored)} | {

@@ -21,6 +21,7 @@ from ravengen.grammar import SPLITS
 from ravengen.recipe import VARIANTS, Recipe
 from ravengen.workers import Workers, available_cores
 
+FRESH_SAMPLES = 1000
 _EXAMPLES = 10
 
 
@@ -37,7 +38,7 @@ def datasets_in(folder: Path) -> tuple[list[Dataset], list[Path]]:
 
 
 def fresh_samples() -> list[Dataset]:
-    return [Generated(Recipe(variant, num_samples=1000)) for variant in VARIANTS]
+    return [Generated(Recipe(variant, num_samples=FRESH_SAMPLES)) for variant in VARIANTS]
 
 
 def audit(
@@ -134,7 +135,8 @@ def _faults(
 
     pairs = split_leaks.across_splits(scanned)
     details = [
-        f"in {SPLITS[scanned.split[row]]}, which is {_id(dataset, scanned, like)} in {SPLITS[scanned.split[like]]}"
+        f"in {SPLITS[scanned.split[row]]}, "
+        f"which is {_id(dataset, scanned, like)} in {SPLITS[scanned.split[like]]}"
         for row, like in pairs.T[:_EXAMPLES]
     ]
     faults["split_leak"] = _fault(dataset, scanned, pairs[0], details)
@@ -157,8 +159,10 @@ def _not_checked(dataset: Dataset, scanned: Scan) -> list[str]:
     notes = list(dataset.provenance.notes)
     if bare := np.count_nonzero(~scanned.has_attributes):
         notes.append(
-            f"{bare:,} of {len(dataset):,} puzzles have no XML. On them the attacks work from pixels, and "
-            "wrong labels, several valid answers, the majority vote and the context shortcuts could not be checked."
+            f"{bare:,} of {len(dataset):,} puzzles have no XML. "
+            "On them the attacks work from pixels, and "
+            "wrong labels, several valid answers, "
+            "the majority vote and the context shortcuts could not be checked."
         )
     if not scanned.learned.all():
         notes.append(

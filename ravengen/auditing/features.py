@@ -23,6 +23,7 @@ def value_features(values: Array) -> list[Array]:
     features = []
     for i in range(MAX_COMPONENTS):
         features += [*recurs[i], level[i, 0], *level[i, 2:], mixed[i].sum(axis=0)]
+        features += [*(level[i, 2:] - level[i, 2:].mean(axis=1, keepdims=True))]
     varies = recurs < 8
     features += [
         *np.sort(recurs.reshape(-1, *recurs.shape[2:]), axis=0)[:4],

@@ -120,7 +120,7 @@ def _table(puzzles: Puzzles, candidates: Array, distances: Array) -> Array:
 
 
 def _kinds(candidates: Array, config: Array) -> Array:
-    """By attribute: the configuration, how often the value recurs, and its level where it varies."""
+    """By attribute: the configuration, how often the value recurs, and its level."""
     recurs = (candidates[:, :, :, None] == candidates[:, :, None]).sum(axis=3, dtype=np.int32)
     level = np.where(candidates >= MIXED, 11, candidates % 11)
     level[:, ATTRIBUTES.index("position")] = 0

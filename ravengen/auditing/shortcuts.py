@@ -7,7 +7,7 @@ import numpy as np
 from ravengen.arrays import Array
 from ravengen.grammar import ATTRIBUTES, MAX_COMPONENTS
 from ravengen.puzzles import Puzzles
-from ravengen.rules import NO_VALUE, RowRule
+from ravengen.rules import RowRule
 from ravengen.solver import component_values, hypotheses
 
 _PAIRS = list(combinations(range(8), 2))
@@ -63,6 +63,8 @@ def last_row_only(values: Array, puzzles: Puzzles) -> Array:
                 rules = [
                     r for r in hypotheses(attribute, len(component.slots)) if isinstance(r, RowRule)
                 ]
-                thirds = [rule.third(panels[6], panels[7]) for rule in rules] or [NO_VALUE]
-                scores[rows] += np.any([third == panels[8:] for third in thirds], axis=0).T
+                thirds = [rule.third(panels[6], panels[7]) for rule in rules]
+                scores[rows] += np.transpose(
+                    np.any([third == panels[8:] for third in thirds], axis=0)
+                )
     return scores

@@ -16,7 +16,7 @@ def judge(
     families: int,
     titles: Mapping[str, str],
 ) -> tuple[Verdict, list[str]]:
-    """`families` counts different sets of candidates; `titles` are the configurations' paper names."""
+    """`families` counts different sets of candidates; `titles` are by configuration."""
     leaking = {name: attack for name, attack in attacks.items() if attack.leaks_in}
     verdict: Verdict
     if leaking:
@@ -31,7 +31,8 @@ def judge(
         best = max((attack.overall for attack in attacks.values()), key=lambda e: e.accuracy)
         verdict = "clean"
         sentences = [
-            f"The candidates give nothing away: the best attack scores {best}, and chance is {CHANCE:.1%}."
+            f"The candidates give nothing away: the best attack scores {best}, "
+            f"and chance is {CHANCE:.1%}."
         ]
     for name, fault in faults.items():
         if fault.count:

@@ -35,7 +35,9 @@ def _variant(variant: str | None, fair: str | None) -> str:
     "configs",
     multiple=True,
     metavar="NAME",
-    help="A folder or paper name, or a JSON file that defines one. Repeatable.  [default: all seven]",
+    help=(
+        "A folder or paper name, or a JSON file that defines one. Repeatable.  [default: all seven]"
+    ),
 )
 @click.option("--out", type=PATH, help="[default: data/<variant>-seed<seed>.h5]")
 @click.option(

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ravengen.dataset import Dataset
+from ravengen.dataset import Dataset, Generated
 from ravengen.errors import RavenError
 from ravengen.formats.base import Writer, reading
 from ravengen.formats.hdf5 import Hdf5Dataset, Hdf5Writer
@@ -13,6 +13,7 @@ from ravengen.formats.published import PublishedDataset, PublishedWriter, holds_
 from ravengen.formats.shards import ShardedDataset, shard_files
 from ravengen.formats.sheets import SheetWriter
 from ravengen.formats.tree import Archive, Folder, Tree
+from ravengen.recipe import VARIANTS, Recipe
 from ravengen.staging import PARTIAL
 
 WRITERS: dict[str, type[Writer]] = {
@@ -56,10 +57,18 @@ def open_dataset(source: DatasetLike) -> Dataset:
         f"Did you mean {path / inside[0]}?"
         if inside
         else (
-            "ravengen reads its own HDF5, npz + xml in a folder or a zip, and Parquet. Unpack other archives first."
+            "ravengen reads its own HDF5, npz + xml in a folder or a zip, and Parquet. "
+            "Unpack other archives first."
         )
     )
     raise NoDatasetError(f"{path}: no dataset found. {hint}")
+
+
+def open_or_generate(data: str | Recipe) -> Dataset:
+    """A path, a recipe, or a variant's name for its default dataset, made in memory."""
+    if isinstance(data, str) and data in VARIANTS and not Path(data).exists():
+        data = Recipe(data)
+    return Generated(data) if isinstance(data, Recipe) else open_dataset(data)
 
 
 def _first_bytes(path: Path) -> bytes:

@@ -54,7 +54,7 @@ class FolderWriter(Writer):
     """Writes a folder with the provenance in its root. A packet maps file names to content."""
 
     files: ClassVar[str]
-    """A pattern for every other file that it writes, so that `--force` can tell them from others."""
+    """A pattern for its other files, so that `--force` can tell them from a user's."""
 
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         super().__init__(path, provenance, count, with_images)

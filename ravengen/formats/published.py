@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +25,10 @@ from ravengen.rendering.panels import draw
 
 _PUZZLE_FILE = re.compile(r"(.*RAVEN_(\d{1,18})_(train|val|test)(?:idation)?)\.(npz|xml)")
 _SIDECAR = re.compile(r".*_rule_comp\d+\.npz")
-INFERRED_ANSWERS = "Puzzles without an npz have no stored answer or pixels: the solver names the answer, and ravengen draws the pixels."
+INFERRED_ANSWERS = (
+    "Puzzles without an npz have no stored answer or pixels: the solver names the answer, "
+    "and ravengen draws the pixels."
+)
 
 
 class PublishedWriter(FolderWriter):
@@ -97,7 +101,7 @@ def _entries(
         elif name.endswith((".npz", ".xml")) and not _SIDECAR.fullmatch(name):
             misnamed.append(name)
     entries.sort()
-    for a, b in zip(entries, entries[1:], strict=False):
+    for a, b in pairwise(entries):
         if a[:3] == b[:3] and a.config >= 0:
             raise RavenError(f"it holds several datasets ({a.stem}, {b.stem}); name one of them")
     return entries, sorted(misnamed)

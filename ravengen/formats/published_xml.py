@@ -66,7 +66,8 @@ def _elements(puzzles: Puzzles, row: int, size: int) -> Iterator[str]:
     configuration = puzzles.configurations[puzzles.config[row]]
     components = list(enumerate(configuration.components))
     openings = [
-        f'Position="{_all_slots(part)}" Uniformity="{puzzles.uniformity[row, i]}" name="{part.layout}">'
+        f'Position="{_all_slots(part)}" Uniformity="{puzzles.uniformity[row, i]}" '
+        f'name="{part.layout}">'
         for i, part in components
     ]
     objects = [puzzles.cells[row, :, i, : len(part.slots)].tolist() for i, part in components]
@@ -75,7 +76,8 @@ def _elements(puzzles: Puzzles, row: int, size: int) -> Iterator[str]:
         yield f'<Panel><Struct name="{configuration.structure}">'
         for i, part in components:
             entities = [
-                f'<Entity Angle="{angle}" Color="{color}" {_entity_ending(slot, shape, level, angle, size)}'
+                f'<Entity Angle="{angle}" Color="{color}" '
+                f"{_entity_ending(slot, shape, level, angle, size)}"
                 for slot, (shape, level, color, angle) in zip(
                     part.slots, objects[i][panel], strict=True
                 )
@@ -164,7 +166,7 @@ def read_xml(
     if len(layouts) != 16 * count or len(rules) not in (0, 4 * count):
         raise RavenError(f"it needs {count} layouts in each panel and {4 * count} rules")
 
-    places, levels = [], []
+    places, levels = list[int](), list[str]()
     for layout in layouts:
         slots = configuration.components[layout.component].slots
         start = (layout.panel * MAX_COMPONENTS + layout.component) * MAX_SLOTS
@@ -182,7 +184,7 @@ def read_xml(
         int(layout.attributes["Uniformity"]) for layout in layouts[:count]
     ]
     if rules:
-        into.rules[row, :count].flat = [RULE_NAMES.index(rule["name"]) for rule in rules]
+        into.rules[row, :count] = np.reshape([RULE_NAMES.index(r["name"]) for r in rules], (-1, 4))
         into.layout_attr[row, :count] = [LAYOUT_TARGETS.index(rule["attr"]) for rule in rules[::4]]
     for name in ("cells", "uniformity"):
         check_column(name, getattr(into, name)[row], 0)

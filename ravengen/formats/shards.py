@@ -55,7 +55,8 @@ class ShardedDataset(Dataset):
             names = ", ".join(f"{n}/{total} ({shard_name(n, total)})" for n in missing[:10])
             raise RavenError(
                 f"{path} is missing {len(missing)} of {total} shards: {names}"
-                f"{', ...' * (len(missing) > 10)}. Generate again with --shards {total} to make them"
+                f"{', ...' * (len(missing) > 10)}. "
+                f"Generate again with --shards {total} to make them"
             )
         self._starts = np.cumsum([0, *map(len, shards)])
         votes = [(shard.provenance.majority_vote_accuracy or 0) * len(shard) for shard in shards]

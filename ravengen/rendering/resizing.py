@@ -23,5 +23,5 @@ def resize(images: Array, size: int | None) -> Array:
             tall = Image.fromarray(panels.reshape(-1, side)).resize(
                 (size, len(panels) * size), Image.Resampling.BOX
             )
-            out[:] = np.reshape(tall, out.shape)
+            out[:] = np.asarray(tall).reshape(out.shape)
     return resized

@@ -80,7 +80,7 @@ def _orders(matrix: Matrix, version: Array, stream: Stream) -> Array:
         place(rows, count[rows], np.arange(slots)[None], moves[rows] == v, f"position {v}")
 
     # Number and Position together need two sets of the new count, so it is never the full grid.
-    both = ((moves > 0) & (recounts > 0)).any(axis=1)
+    both = np.any((moves > 0) & (recounts > 0), axis=1)
     others = span_mask(*matrix.plan.component.number) & ~(1 << count.astype(np.int64))
     this_round = np.zeros_like(others)
     for v in range(1, recounts.max() + 1):

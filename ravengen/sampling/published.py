@@ -1,4 +1,4 @@
-"""The three published variants: one matrix, then a strategy's wrong candidates around its answer."""
+"""The three published variants: one matrix, then a strategy's wrong candidates."""
 
 from collections.abc import Callable, Sequence
 

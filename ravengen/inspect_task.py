@@ -9,9 +9,9 @@ from inspect_ai.model import ChatMessageUser, ContentImage, ContentText
 from inspect_ai.scorer import pattern
 from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
 
-from benchmarks.data import resolve
 from ravengen.dataset import Dataset
 from ravengen.errors import RavenError
+from ravengen.formats import open_or_generate
 from ravengen.formats.jsonl import prompt_records, records
 from ravengen.pages import data_url
 from ravengen.rendering.png import encode_png
@@ -52,7 +52,9 @@ def raven_text(
 ) -> Task:
     """Each panel as tuples of levels. `data` is a path, or a variant's name for its seed 0."""
     return Task(
-        _samples(resolve(data), split, config, True), solver=generate(), scorer=pattern(_ANSWER)
+        _samples(open_or_generate(data), split, config, True),
+        solver=generate(),
+        scorer=pattern(_ANSWER),
     )
 
 
@@ -61,7 +63,7 @@ def raven_picture(
     data: str = "sealed", split: str = "test", config: str | list[str] | None = None
 ) -> Task:
     """One picture: the matrix above its options."""
-    dataset = resolve(data)
+    dataset = open_or_generate(data)
 
     # Drawing each sheet when its turn comes keeps a large split out of memory.
     @solver

@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ravengen
+from baselines.checkpoints import Checkpoints, read_stage
+from baselines.interface import Environment
+from benchmarks.registry import build
+
+TINY = "--set image_size=32 --set width=4 --set batch=8 --set epochs=3"
+
+
+def network(name):
+    return build(
+        name, {"image_size": 32, "width": 4}, Environment(0, "cpu", Checkpoints(Path(), ""))
+    )
+
+
+def weights(out):
+    (path,) = Path(out).glob("*/*.safetensors")
+    return {name: array.tobytes() for name, array in read_stage(path).arrays.items()}
+
+
+@pytest.mark.parametrize("name", ["resnet", "blind", "scl"])
+def test_scores_follow_the_candidates_and_only_blind_ignores_the_context(name):
+    model, images = network(name), ravengen.draw(ravengen.sample("fair", num_samples=1))
+    scores, seats = model.predict(images), np.array([3, 1, 0, 7, 2, 6, 5, 4])
+    assert np.array_equal(
+        model.predict(np.concatenate([images[:, :8], images[:, 8 + seats]], axis=1)),
+        scores[:, seats],
+    )
+    images[:, :8] = 0
+    assert np.array_equal(model.predict(images), scores) == (name == "blind")
+
+
+def test_scl_learns_from_answers_alone(bench):
+    ravengen.generate("iraven", "center.h5", configs="Center", num_samples=2000, images=False)
+    line = (
+        "run scl --data center.h5 --json --set image_size=32 --set width=8 --set halvings=3 "
+        "--set epochs=3 --set batch=32"
+    )
+    (result,) = json.loads(bench(line).stdout)["results"]
+    assert result["accuracy"] > 0.25
+    assert result["budget"].startswith("3 epochs of 1,200 puzzles")
+
+
+def test_resuming_gives_the_same_weights_as_not_stopping(bench, stored, monkeypatch):
+    line = f"run resnet {TINY} --data {stored['bare']} --out"
+    bench(line, "straight")
+    save = Checkpoints.save
+
+    def stop_after_saving(*arguments, **facts):
+        save(*arguments, **facts)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "save", stop_after_saving)
+        bench(line, "resumed", code=130)
+    assert "resumed after epoch 1" in bench(line, "resumed").stderr
+    assert weights("resumed") == weights("straight")
+
+
+def test_torchrun_trains_one_model_on_two_processes(stored):
+    launcher = (
+        "torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint "
+        "127.0.0.1:0 --local-addr 127.0.0.1"
+    )
+    line = f"{launcher} -m benchmarks run scl {TINY} --device cpu --json --data {stored['bare']}"
+    printed = subprocess.run(
+        [sys.executable, "-m", *line.split()],
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=120,
+    ).stdout
+    assert json.loads(printed)["results"][0]["hardware"]["processes"] == 2
+    assert len(list(Path("runs").glob("*/result.json"))) == 1

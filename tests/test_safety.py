@@ -1,0 +1,169 @@
+"""Interruptions and refusals leave earlier data whole, and nothing that passes for a dataset."""
+
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import ravengen
+from ravengen import RavenError
+from ravengen.staging import staged
+
+SMALL = "generate --variant raven --num-samples 2 --out out"
+
+
+def start(line, package="ravengen", **options):
+    command = [sys.executable, "-m", package, *line.split()]
+    return subprocess.Popen(
+        command,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return found
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("blow", ["kill", "ctrl-c", "terminate", "kill a worker"])
+@pytest.mark.parametrize("job", ["generate", "export"])
+def test_an_interruption_keeps_the_earlier_dataset(cli, job, blow):
+    form = "h5" if job == "generate" else "npz"
+    cli(f"{SMALL} --format {form}")
+    before = ravengen.info("out")
+    if job == "export":
+        ravengen.generate("fair", "source.h5", num_samples=1500, images=False)
+    source = "--variant fair" if job == "generate" else "source.h5"
+    process = start(f"{job} {source} --format {form} --out out --force --workers 2")
+    workers = wait_for(lambda: len(found := psutil.Process(process.pid).children()) == 2 and found)
+    time.sleep(random.Random(job + blow).uniform(0, 0.6))
+    {
+        "kill": process.kill,
+        "ctrl-c": lambda: os.killpg(process.pid, signal.SIGINT),
+        "terminate": process.terminate,
+        "kill a worker": workers[1].kill,
+    }[blow]()
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode != 0
+    assert "Traceback" not in errors
+    wait_for(lambda: not any(map(is_running, workers)))
+    assert ravengen.info("out") == before
+    for leftover in Path().glob(".out*"):
+        assert blow == "kill"
+        with pytest.raises(RavenError):
+            ravengen.open_dataset(leftover)
+    cli(f"{SMALL} --format {form} --seed 1 --force")
+    assert ravengen.info("out")["seed"] == 1
+    assert not list(Path().glob(".out*"))
+
+
+@pytest.mark.parametrize("form", ["h5", "npz", "parquet", "jsonl"])
+def test_a_disk_that_fills_up_gives_a_message(form):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    process = start(
+        f"generate --variant fair --num-samples 10 --format {form} --out out", preexec_fn=limit
+    )
+    errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 2
+    assert errors.splitlines()[-1] == "Error: cannot write out: File too large"
+    assert "Traceback" not in errors
+    assert not list(Path().iterdir())
+
+
+def test_a_dataset_too_large_for_the_disk_is_refused_at_once(cli, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=10**9)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "1,000 MB free" in cli("generate --variant fair --num-samples 100000000", code=2).stderr
+    cli("generate --variant fair --num-samples 2000 --no-images")
+
+
+def test_a_folder_that_cannot_be_written_gives_a_message(cli):
+    folder = Path("locked")
+    folder.mkdir(mode=0o555)
+    # Permissions do not bind root, but /proc does.
+    out = "/proc/out.h5" if os.geteuid() == 0 else folder / "out.h5"
+    assert (
+        "cannot write" in cli("generate --variant fair --num-samples 1 --out", out, code=2).stderr
+    )
+
+
+def test_a_second_command_on_one_output_is_refused(cli):
+    with staged(Path("out")) as partial:
+        assert "another command" in cli(SMALL, code=2).stderr
+        partial.write_text("first")
+    assert Path("out").read_text() == "first"
+
+
+@pytest.mark.parametrize("form", ["h5", "npz", "parquet", "png", "jsonl"])
+def test_an_output_is_replaced_only_with_force(cli, form):
+    cli(f"{SMALL} --format {form}")
+    assert "--force" in cli(f"{SMALL} --format {form}", code=2).stderr
+    cli(f"{SMALL} --format {form} --force")
+    assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize(
+    "name", ["notes.txt", "README.md", ".git/config", "center_single/mine.npz"]
+)
+@pytest.mark.parametrize("form", ["h5", "npz"])
+def test_someone_elses_files_are_never_replaced(cli, name, form):
+    cli(f"{SMALL} --format npz")
+    Path("out", name).parent.mkdir(exist_ok=True)
+    Path("out", name).write_text("mine")
+    cli(f"{SMALL} --format {form} --force", code=2)
+    assert Path("out", name).read_text() == "mine"
+
+
+def test_another_generators_dataset_is_never_replaced(cli):
+    cli(f"{SMALL} --format npz")
+    Path("out/ravengen.json").unlink()
+    assert "did not write" in cli(f"{SMALL} --format npz --force", code=2).stderr
+
+
+def test_a_kill_between_the_two_renames_loses_nothing(cli):
+    cli(f"{SMALL} --format npz")
+    Path("out").rename(".out.replaced")
+    assert "--force" in cli(f"{SMALL} --format npz --seed 1", code=2).stderr
+    assert ravengen.info("out")["seed"] == 0
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+def test_an_interrupted_run_resumes_at_its_last_finished_stage(bench, stored, blow):
+    line = (
+        f"run model --data {stored['bare']} --set cnn_steps=5 --set vae_steps=150 "
+        "--set vae_batch=16"
+    )
+    process = start(line, "benchmarks")
+    (saved,) = wait_for(lambda: list(Path().glob("runs/*/cnn-*.safetensors")))
+    os.killpg(process.pid, blow)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert not list(Path().glob("runs/*/result.json"))
+    content = saved.read_bytes()
+    log = bench(line).stderr
+    assert "cnn: resumed" in log
+    assert "vae: training" in log
+    assert saved.read_bytes() == content
