@@ -11,6 +11,8 @@ Weight = Annotated[float, Meta(ge=0, le=1000)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Slip = Annotated[float, Meta(ge=1e-6, le=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
+Epochs = Annotated[float, Meta(gt=0, le=10_000)]
+ImageSize = Annotated[int, Meta(ge=32, le=512)]
 
 
 class NoSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,12 +28,12 @@ class ThreeStageSettings(NoSettings, frozen=True):
     cnn_puzzles: Count = 7000
     cnn_labels: Share = 1.0
     cnn_input: Literal["ink", "centred"] = "ink"
-    cnn_normalisation: Literal["batch", "group", "none"] = "batch"
+    cnn_normalisation: Literal["batch", "group", "none"] = "group"
     cnn_channels: Width = 24
     cnn_features: Width = 128
     cnn_augmentation: Weight = 1.0
     cnn_reconstruction_weight: Weight = 10.0
-    cnn_steps: Count = 6000
+    cnn_steps: Count = 4500
     cnn_batch: Batch = 192
     cnn_learning_rate: Rate = 0.004
 
@@ -65,16 +67,29 @@ class ThreeStageSettings(NoSettings, frozen=True):
 
 
 class EndToEndSettings(NoSettings, frozen=True):
-    epochs: Annotated[float, Meta(gt=0, le=10_000)] = 50
+    """The defaults suit a CPU, and fall far short of the papers' budgets."""
+
+    epochs: Epochs = 6
     batch: Batch = 64
-    learning_rate: Rate = 0.002
+    learning_rate: Rate = 0.004
     weight_decay: Weight = 0.01
-    image_size: Annotated[int, Meta(ge=32, le=512)] = 80
-    width: Width = 64
+    image_size: ImageSize = 80
+    width: Width = 16
     mixed_precision: bool = True
 
 
+class ResNetSettings(EndToEndSettings, frozen=True):
+    candidates: Literal["stacked", "each"] = "stacked"
+
+
+class BlindSettings(ResNetSettings, frozen=True):
+    epochs: Epochs = 2
+    width: Width = 8
+    candidates: Literal["stacked", "each"] = "each"
+
+
 class SclSettings(EndToEndSettings, frozen=True):
-    width: Width = 16
-    halvings: Annotated[int, Meta(ge=0, le=4)] = 1
+    epochs: Epochs = 30
     learning_rate: Rate = 0.005
+    image_size: ImageSize = 40
+    halvings: Annotated[int, Meta(ge=0, le=4)] = 2

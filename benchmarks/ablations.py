@@ -14,9 +14,9 @@ from ravengen.recipe import Recipe
 # Hundreds of runs have to fit a laptop, so perception trains far less than by default.
 BUDGET = {
     "cnn_puzzles": 2100,
-    "cnn_steps": 1200,
-    "vae_steps": 600,
-    "map_puzzles": 1050,
+    "cnn_steps": 500,
+    "vae_steps": 400,
+    "map_puzzles": 2100,
     "mlp_steps": 1500,
 }
 NUM_SAMPLES = 1000
@@ -54,7 +54,7 @@ EXPERIMENTS = {
         [
             *_both_reasoners("perceived attributes, 4,200 puzzles", {}),
             *_both_reasoners(
-                "true attributes, 42,000 puzzles", {**_ORACLE, "mlp_steps": 12_000}, data=_FULL_SIZE
+                "true attributes, 42,000 puzzles", {**_ORACLE, "mlp_steps": 10_000}, data=_FULL_SIZE
             ),
         ],
     ),

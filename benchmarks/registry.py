@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from baselines.interface import Environment, Model
-from baselines.settings import EndToEndSettings, NoSettings, SclSettings, ThreeStageSettings
+from baselines.settings import (
+    BlindSettings,
+    NoSettings,
+    ResNetSettings,
+    SclSettings,
+    ThreeStageSettings,
+)
 from ravengen.errors import RavenError, require
 
 
@@ -29,7 +35,7 @@ _QUICK_STAGES = {
     "map_puzzles": 700,
     "mlp_steps": 300,
 }
-_QUICK_NETWORK = {"epochs": 0.5, "image_size": 32, "width": 16}
+_QUICK_NETWORK = {"epochs": 0.5, "image_size": 32}
 
 MODELS = {
     "model": Entry(
@@ -46,13 +52,13 @@ MODELS = {
     "resnet": Entry(
         "ResNet-18 on all 16 panels, from answers only",
         "baselines.end_to_end.resnet:build",
-        EndToEndSettings,
+        ResNetSettings,
         _QUICK_NETWORK,
     ),
     "blind": Entry(
         "the same on the candidates alone",
         "baselines.end_to_end.blind:build",
-        EndToEndSettings,
+        BlindSettings,
         _QUICK_NETWORK,
     ),
     "scl": Entry(

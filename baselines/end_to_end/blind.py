@@ -3,8 +3,8 @@
 from baselines.end_to_end.resnet import ResNet
 from baselines.end_to_end.training import EndToEnd
 from baselines.interface import Environment
-from baselines.settings import EndToEndSettings
+from baselines.settings import BlindSettings
 
 
-def build(settings: EndToEndSettings, environment: Environment) -> EndToEnd:
-    return EndToEnd(lambda: ResNet(range(8, 16), settings.width), settings, environment)
+def build(settings: BlindSettings, environment: Environment) -> EndToEnd:
+    return EndToEnd(lambda: ResNet(0, settings), settings, environment)

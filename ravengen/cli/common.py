@@ -14,6 +14,7 @@ import click
 from ravengen.errors import RavenError
 
 PATH = click.Path(path_type=Path, readable=False)
+FORMATS = click.Choice(["h5", "npz", "parquet", "png", "jsonl"])
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

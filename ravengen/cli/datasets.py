@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import ravengen
-from ravengen.cli.common import PATH, json_option, print_json, table, workers_option
+from ravengen.cli.common import FORMATS, PATH, json_option, print_json, table, workers_option
 
 
 @click.command()
@@ -77,7 +77,7 @@ def show(path: Path, index: str, out: Path | None, answer: bool, rules: bool) ->
     "--format",
     "format_",
     required=True,
-    type=click.Choice(["h5", "npz", "parquet", "png", "jsonl"]),
+    type=FORMATS,
 )
 @click.option("--out", type=PATH, required=True, help="A file for h5 and jsonl; else a folder.")
 @click.option("--no-images", is_flag=True, help="With h5: store attributes only.")

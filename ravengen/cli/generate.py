@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import ravengen
-from ravengen.cli.common import PATH, pairs, say, scheduler_option, workers_option
+from ravengen.cli.common import FORMATS, PATH, pairs, say, scheduler_option, workers_option
 from ravengen.errors import RavenError
 
 
@@ -43,7 +43,7 @@ def _variant(variant: str | None, fair: str | None) -> str:
 @click.option(
     "--format",
     "format_",
-    type=click.Choice(["h5", "npz", "parquet", "png", "jsonl"]),
+    type=FORMATS,
     help="[default: h5]",
 )
 @click.option("--no-images", is_flag=True, help="Store attributes only; readers draw the pixels.")

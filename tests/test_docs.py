@@ -1,0 +1,51 @@
+"""Runs each page's `sh` and `python` examples in order, on small data. `console` ones are not run."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+import ravengen
+from benchmarks.registry import full_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_run(page, cli, bench):
+    if "ravengen generate --variant fair --seed 0" not in page.read_text():
+        ravengen.generate("fair", num_samples=10)
+    for language, code in BLOCK.findall(page.read_text()):
+        if named := re.match(r"# (\w+\.\w+)\n", code):
+            Path(named[1]).write_text(code)
+        elif language == "python":
+            Path("example.py").write_text(code)
+            runpy.run_path("example.py", run_name="__main__")
+        else:
+            for program, *words in map(shlex.split, code.splitlines()):
+                small = ["--num-samples", "10"] if words[0] == "generate" else []
+                assert {"ravengen": cli, "benchmarks": bench}[program](*words, *small).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(<?([\w./-]+)(?:#([\w-]+))?>?\)", page.read_text()):
+        assert (page.parent / target).exists()
+        if anchor:
+            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+
+
+def test_every_setting_is_listed_with_its_default():
+    rows = [
+        line.strip("|").split("|") for line in (ROOT / "docs/models.md").read_text().splitlines()
+    ]
+    listed = {row[0].strip(" `"): [cell.strip() for cell in row[1:]] for row in rows}
+    for model, column in (("model", 0), ("resnet", 0), ("blind", 1), ("scl", 2)):
+        for name, default in full_settings(model, {}).items():
+            assert listed[name][column] == str(default).lower(), name
