@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from baselines.checkpoints import short_hash
 from baselines.interface import Split
@@ -31,15 +30,10 @@ MAX_PUZZLES = 5_000_000
 
 
 def _read(dataset: Dataset, rows: range) -> tuple[Puzzles, Array, int]:
-    puzzles, hashes, pixels = dataset[rows], [], []
-    for image in dataset.each_image(rows, puzzles):
-        hashes.append(panel_hashes(image))
-        pixels += [] if dataset.recipe else [xxh3_64_intdigest(image.data)]
-    return (
-        puzzles,
-        key_table(puzzles, np.array(hashes, np.uint64)),
-        digest(puzzles, dataset.size, pixels),
-    )
+    puzzles, foreign = dataset[rows], list[int | None]()
+    hashes = [panel_hashes(image) for image in dataset.each_image(rows, puzzles, foreign)]
+    keys = key_table(puzzles, np.array(hashes, np.uint64))
+    return puzzles, keys, digest(puzzles, dataset.size, foreign)
 
 
 @dataclass(frozen=True)

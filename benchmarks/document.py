@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ravengen.errors import RavenError
 from ravengen.pages import render_page
 from ravengen.staging import write_file
+
+SIGNATURE = "Made by benchmarks report."
+"""A report says this, and only a page that says it is replaced."""
 
 
 class Heading(NamedTuple):
@@ -42,6 +46,9 @@ def _plain(text: str) -> str:
 
 def write_document(title: str, blocks: Sequence[Block], stem: Path) -> str:
     """Write `stem.md`, its charts `stem-<n>.svg`, and `stem.html`. Returns the Markdown."""
+    for page in (stem.with_name(stem.name + suffix) for suffix in (".md", ".html")):
+        if page.is_file() and SIGNATURE.encode() not in page.read_bytes():
+            raise RavenError(f"{page} exists and is not a report; choose another --out")
     parts, charts = [f"# {title}"], 0
     for block in blocks:
         match block:

@@ -99,7 +99,8 @@ def explain(folder: Path, dataset: Dataset, index: int | str) -> tuple[str, byte
             attribute = _attribute(group, guess)
             for candidate in np.flatnonzero(fits[group][0] < fits[group][0].max() / 2):
                 has, wanted = _value(seen[8 + candidate], attribute), _value(ninth, attribute)
-                failures[candidate].append(f"the {attribute}{part} is {has}, not {wanted}")
+                reason = f"is {has}, not {wanted}" if has != wanted else "is seen too unsurely"
+                failures[candidate].append(f"the {attribute}{part} {reason}")
     lines += ["", "The candidates:"]
     for letter, reasons in zip(LETTERS, failures, strict=True):
         verdict = "fails: " + "; ".join(reasons) if reasons else "fits"

@@ -17,7 +17,7 @@ from baselines.checkpoints import Checkpoints, short_hash
 from baselines.interface import Environment, Model
 from benchmarks.asking import ask
 from benchmarks.data import Data, DataLike
-from benchmarks.registry import build, full_settings
+from benchmarks.registry import build, code_version, full_settings
 from benchmarks.results import RESULT_FILE, Result, read_results
 from benchmarks.run_folder import Card, load_model, read_seen, run_folder_of
 from benchmarks.scoring import make_result, whole_families
@@ -53,6 +53,22 @@ class Job:
     condition: str | None = None
     command: str | None = None
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.seed <= MAX_SEED:
+            raise RavenError(f"a model's seed is a number from 0 to {MAX_SEED}, not {self.seed}")
+        if self.train_puzzles is not None and self.train_puzzles < 1:
+            raise RavenError(f"train-puzzles must be at least 1, not {self.train_puzzles}")
+        if self.checkpoint and (self.settings or self.train_puzzles or self.seed):
+            raise RavenError("a checkpoint is not trained again, so it takes no settings or seeds")
+        if self.test_data and self.split != "test":
+            raise RavenError("--test-data scores every puzzle, so it takes no --split")
+        if not (self.data or (self.checkpoint and self.test_data)):
+            raise RavenError("name the data to train on, or a checkpoint and data to score it on")
+
+    @property
+    def scored_split(self) -> str:
+        return "all" if self.test_data else self.split
+
     def as_command(self) -> str:
         options = {
             "--data": self.data,
@@ -76,6 +92,10 @@ class Job:
         )
 
 
+class NotFirstProcessError(Exception):
+    """Under `torchrun`, every process trains, and the first alone goes on to score."""
+
+
 class Harness:
     """Runs jobs one after another, and keeps the datasets that it read last."""
 
@@ -92,74 +112,50 @@ class Harness:
         """With `keep_finished`, a job that already has its result file is not run again."""
         # Whatever a user's model prints must not end up among the results.
         with redirect_stdout(sys.stderr):
-            return self._run(job, keep_finished)
-
-    def _run(self, job: Job, keep_finished: bool) -> Result:
-        if not 0 <= job.seed <= MAX_SEED:
-            raise RavenError(
-                f"a model's seed is a whole number from 0 to {MAX_SEED}, not {job.seed}"
-            )
-        if job.train_puzzles is not None and job.train_puzzles < 1:
-            raise RavenError(f"train-puzzles must be at least 1, not {job.train_puzzles}")
-        if job.checkpoint and job.settings:
-            raise RavenError("a checkpoint brings its own settings; leave out --set")
-        settings = full_settings(job.model, job.settings, job.quick)
-        scored_data = job.test_data or job.data
-        if scored_data is None or (job.data is None and job.checkpoint is None):
-            raise RavenError(
-                "name the data to train on, or a checkpoint and the data to score it on"
-            )
-        split = "all" if job.test_data else job.split
-        scored = self._load(scored_data, job.quick)
-        if not len(scored.rows(split)):
-            raise RavenError(
-                f"{scored.dataset.name} has no {split} puzzles; to score on all of it, "
-                "use --test-data"
-            )
-        scoring = short_hash(scored.fingerprint, split, job.experiment, job.condition)[:6]
-
-        if job.checkpoint:
-            saved = run_folder_of(job.checkpoint)
-            _refuse_overlap(scored, split, read_seen(saved))
-            model, card = load_model(saved, job.model, job.device)
-            folder = job.out / f"{saved.resolve().name}-on-{_slug(scored)}-{scoring}"
-        else:
-            data = self._load(job.data or scored_data, job.quick)
-            train, val = data.rows("train"), data.rows("val")
-            if not len(train):
-                raise RavenError(f"{data.dataset.name} has no train puzzles")
-            train = np.sort(np.random.default_rng(job.seed).permutation(train)[: job.train_puzzles])
-            seen = data.keys[train if split == "val" else np.concatenate([train, val])]
-            _refuse_overlap(scored, split, seen)
-            origin = short_hash(data.fingerprint, len(train), job.seed)
-            name = f"{re.sub(r'[^A-Za-z0-9_]+', '-', job.model)}-{_slug(data)}-seed{job.seed}"
-            folder = job.out / f"{name}-{short_hash(origin, settings, scoring)[:8]}"
-            if keep_finished and (folder / RESULT_FILE).exists():
-                return read_results(folder / RESULT_FILE)[0]
-            self.log(f"{job.model} on {data.dataset.name}, seed {job.seed}: {folder}")
-            _make_folder(folder)
-            model = build(
-                job.model,
-                settings,
-                Environment(job.seed, job.device, Checkpoints(folder, origin), self.log),
-            )
-            start = time.perf_counter()
-            model.fit(data.split(train), data.split(val))
-            if os.environ.get("LOCAL_RANK") and os.environ.get("RANK", "0") != "0":
-                # Under torchrun, the first process alone scores and writes.
-                raise SystemExit(0)
-            seconds = dict(getattr(model, "stage_seconds", {}))
-            seconds["train"] = sum(seconds.values()) or time.perf_counter() - start
-            card = Card(
-                job.model, settings, job.seed, data.source("train", len(train)), job.quick, seconds
-            )
-            card.write(folder, data.keys[np.concatenate([train, val])])
-
-        result = self._score(job, model, card, scored, split)
+            settings = full_settings(job.model, job.settings, job.quick)
+            scored, split = self._load(job.test_data or job.data or "", job.quick), job.scored_split
+            if not len(scored.rows(split)):
+                name = scored.dataset.name
+                raise RavenError(f"{name} has no {split} puzzles; --test-data scores all of it")
+            scoring = short_hash(scored.fingerprint, split, job.experiment, job.condition)[:6]
+            if job.checkpoint:
+                saved = run_folder_of(job.checkpoint)
+                _refuse_overlap(scored, split, read_seen(saved))
+                model, card = load_model(saved, job.model, job.device)
+                folder = job.out / f"{saved.resolve().name}-on-{_slug(scored)}-{scoring}"
+            else:
+                data = self._load(job.data or "", job.quick)
+                train = _training_rows(job, data, scored)
+                origin = short_hash(data.fingerprint, len(train), job.seed)
+                name = f"{re.sub(r'[^A-Za-z0-9_]+', '-', job.model)}-{_slug(data)}-seed{job.seed}"
+                key = short_hash(origin, settings, scoring, code_version(job.model))
+                folder = job.out / f"{name}-{key[:8]}"
+                if keep_finished and (folder / RESULT_FILE).exists():
+                    return read_results(folder / RESULT_FILE)[0]
+                model, card = self._train(job, settings, data, train, Checkpoints(folder, origin))
+            result = self._score(job, model, card, scored)
         result.write(folder)
         return result
 
-    def _score(self, job: Job, model: Model, card: Card, scored: Data, split: str) -> Result:
+    def _train(
+        self, job: Job, settings: dict[str, Any], data: Data, train: Array, checkpoints: Checkpoints
+    ) -> tuple[Model, Card]:
+        model = build(job.model, settings, Environment(job.seed, job.device, checkpoints, self.log))
+        self.log(f"{job.model} on {data.dataset.name}, seed {job.seed}: {checkpoints.folder}")
+        _make_folder(checkpoints.folder)
+        val, start = data.rows("val"), time.perf_counter()
+        model.fit(data.split(train), data.split(val))
+        if "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0":
+            raise NotFirstProcessError
+        seconds = dict(getattr(model, "stage_seconds", {}))
+        seconds["train"] = sum(seconds.values()) or time.perf_counter() - start
+        source = data.source("train", len(train))
+        card = Card(job.model, settings, job.seed, source, job.quick, seconds)
+        card.write(checkpoints.folder, data.keys[np.concatenate([train, val])])
+        return model, card
+
+    def _score(self, job: Job, model: Model, card: Card, scored: Data) -> Result:
+        split = job.scored_split
         rows = scored.rows(split)
         chosen, solving = ask(
             model, scored.puzzles[rows], lambda wanted: scored.images(rows[wanted]), self.progress
@@ -194,6 +190,16 @@ class Harness:
             command=job.as_command(),
             **extras,
         )
+
+
+def _training_rows(job: Job, data: Data, scored: Data) -> Array:
+    """The rows to train on, once it is sure that none of them is to be scored."""
+    if not len(train := data.rows("train")):
+        raise RavenError(f"{data.dataset.name} has no train puzzles")
+    train = np.sort(np.random.default_rng(job.seed).permutation(train)[: job.train_puzzles])
+    seen = train if job.scored_split == "val" else np.concatenate([train, data.rows("val")])
+    _refuse_overlap(scored, job.scored_split, data.keys[seen])
+    return train
 
 
 def _slug(data: Data) -> str:

@@ -4,7 +4,9 @@ import inspect
 import os
 import sys
 from collections.abc import Mapping
+from hashlib import sha256
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -110,6 +112,16 @@ def full_settings(name: str, given: Mapping[str, object], quick: bool = False) -
     except msgspec.ValidationError as error:
         raise RavenError(f"bad setting for {name}: {error}. See benchmarks list {name}") from None
     return msgspec.structs.asdict(settings)
+
+
+def code_version(name: str) -> str:
+    """Changes with the file that holds a user's model, so that its old results are not reused."""
+    file = (
+        None
+        if name in MODELS
+        else getattr(inspect.getmodule(_users_factory(name)), "__file__", None)
+    )
+    return sha256(Path(file).read_bytes()).hexdigest() if file else ""
 
 
 def build(name: str, settings: Mapping[str, Any], environment: Environment) -> Model:

@@ -8,7 +8,16 @@ import msgspec
 
 from benchmarks import published
 from benchmarks.ablations import EXPERIMENTS
-from benchmarks.document import Block, Chart, Commands, Heading, Paragraph, Table, write_document
+from benchmarks.document import (
+    SIGNATURE,
+    Block,
+    Chart,
+    Commands,
+    Heading,
+    Paragraph,
+    Table,
+    write_document,
+)
 from benchmarks.results import Result, by_series, find_results, mean_and_spread
 from benchmarks.tables import (
     TITLES,
@@ -26,7 +35,7 @@ from ravengen.statistics import Estimate
 
 NOTES_FILE = "notes.toml"
 _INTRODUCTION = (
-    "Made by benchmarks report. Figures are accuracies in percent; "
+    f"{SIGNATURE} Figures are accuracies in percent; "
     "± is the standard deviation over "
     "model seeds, and bars carry 95% intervals. Figures on different variants are not comparable."
 )

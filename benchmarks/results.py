@@ -110,11 +110,13 @@ def read_results(path: Path) -> list[Result]:
 
 
 def find_results(paths: Iterable[Path]) -> list[Result]:
-    """The results in these files, and in every `result.json` and `*.jsonl` under these folders."""
+    """The results in these files, and in these folders' `result.json` and `*.results.jsonl`."""
     files = []
     for path in paths:
         files += (
-            sorted([*path.rglob(RESULT_FILE), *path.glob("*.jsonl")]) if path.is_dir() else [path]
+            sorted([*path.rglob(RESULT_FILE), *path.glob("*.results.jsonl")])
+            if path.is_dir()
+            else [path]
         )
     return [result for file in files for result in read_results(file)]
 

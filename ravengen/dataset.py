@@ -1,6 +1,7 @@
 """A dataset in any form, read by row."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -12,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from ravengen.arrays import Array
 from ravengen.errors import RavenError
-from ravengen.grammar import SPLITS, Configuration, find_configuration
+from ravengen.grammar import PANEL_SIZE, SPLITS, Configuration, find_configuration
 from ravengen.provenance import Provenance, digest, fingerprint_of
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
@@ -92,15 +93,32 @@ class Dataset(ABC):
         puzzles = self[rows]
         return self.images(rows, puzzles), puzzles.target
 
-    def each_image(self, rows: Rows, puzzles: Puzzles | None = None) -> Iterator[Array]:
-        """The same pixels one puzzle at a time, with only a few in memory."""
+    def each_image(
+        self, rows: Rows, puzzles: Puzzles | None = None, foreign: list[int | None] | None = None
+    ) -> Iterator[Array]:
+        """The same pixels one puzzle at a time, with only a few in memory.
+
+        `foreign` gets a hash of each that is not simply what our recipe draws, and else None.
+        """
         rows = self._checked(rows)
         if not self.stores_images:
-            yield from draw_each(self[rows] if puzzles is None else puzzles, self.size)
+            images = draw_each(self[rows] if puzzles is None else puzzles, self.size)
+        else:
+            step = max(BLOCK_BYTES // (16 * self.size**2), 1)
+            blocks = (rows[start : start + step] for start in range(0, len(rows), step))
+            images = (image for block in blocks for image in self._images(block, None))
+        # At other sizes, what is drawn depends on cairo, so ours are taken on trust.
+        trusted = self.recipe and (not self.stores_images or self.size != PANEL_SIZE)
+        if foreign is None or trusted:
+            yield from images
             return
-        step = max(BLOCK_BYTES // (16 * self.size**2), 1)
-        for start in range(0, len(rows), step):
-            yield from self._images(rows[start : start + step], None)
+        drawn = draw_each(self[rows] if puzzles is None else puzzles) if self.recipe else None
+        for image in images:
+            pixels = xxh3_64_intdigest(image.data)
+            foreign.append(
+                None if drawn and pixels == xxh3_64_intdigest(next(drawn).data) else pixels
+            )
+            yield image
 
     def load(self, rows: Rows = ALL, workers: Workers | None = None) -> Puzzles:
         """The same as `dataset[rows]`, on several cores."""
@@ -152,7 +170,7 @@ class Dataset(ABC):
     def rows(self, split: str | None = None, configs: str | Iterable[str] = ()) -> Array:
         """The rows in a split and in any of some configurations; by default, all."""
         wanted = np.ones(len(self), dtype=bool)
-        if split is not None:
+        if split is not None and split != "all":
             if (split := split.replace("validation", "val")) not in SPLITS:
                 raise RavenError(f"unknown split {split!r}. Choose from: {', '.join(SPLITS)}")
             wanted &= self.listing.split == SPLITS.index(split)
@@ -175,6 +193,8 @@ class Dataset(ABC):
         rows = self.rows(configs=name)
         if not (found := rows[self.listing.index[rows] == int(number)]).size:
             raise RavenError(f"{self.name} has no puzzle {index}")
+        if len(found) > 1:
+            raise RavenError(f"{index} is in several splits; give its row: {found.tolist()}")
         return int(found[0])
 
     @cached_property
@@ -189,11 +209,10 @@ class Dataset(ABC):
 
 def _digest(dataset: Dataset, rows: range) -> int:
     puzzles = dataset[rows]
-    if dataset.recipe and not dataset.stores_images:
-        return digest(puzzles, dataset.size)
-    # Hashing our own pixels would add nothing, but reading them finds broken files.
-    hashes = [xxh3_64_intdigest(image.data) for image in dataset.each_image(rows, puzzles)]
-    return digest(puzzles, dataset.size, () if dataset.recipe else hashes)
+    foreign: list[int | None] = []
+    if dataset.stores_images or not dataset.recipe:
+        deque(dataset.each_image(rows, puzzles, foreign), maxlen=0)
+    return digest(puzzles, dataset.size, foreign)
 
 
 class Generated(Dataset):

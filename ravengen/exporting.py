@@ -5,8 +5,9 @@ from pathlib import Path
 
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, open_dataset
+from ravengen.output import Output
 from ravengen.provenance import Provenance
-from ravengen.storing import Output, store
+from ravengen.storing import store
 from ravengen.workers import Workers
 
 
@@ -28,6 +29,4 @@ def export(
             raise RavenError(
                 f"{output.path} overlaps the dataset being read; choose another output"
             )
-    if not images and output.writer.pixels == "optional" and dataset.recipe is None:
-        raise RavenError("another generator's pixels cannot be redrawn, so they cannot be left out")
     return store(dataset, output, Workers(workers), progress=progress)

@@ -14,10 +14,11 @@ from ravengen.dataset import Dataset, Generated, spans
 from ravengen.errors import RavenError
 from ravengen.formats import open_dataset
 from ravengen.formats.shards import shard_files, shard_name, shard_rows
+from ravengen.output import Output
 from ravengen.provenance import MAX_SHARDS, Provenance
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
-from ravengen.storing import Output, store
+from ravengen.storing import store
 from ravengen.workers import Workers
 
 
@@ -122,37 +123,33 @@ def _generate_shards(
     if folder.is_file():
         raise RavenError(f"{folder} is a file, and shards go into a folder")
 
-    def is_ours(path: Path, shard: tuple[int, int] | None = None) -> bool:
+    def made_alike(path: Path) -> bool:
         stored = open_dataset(path)
         made, wanted = stored.provenance, dataset.provenance
         same = (made.recipe, made.generator_version) == (wanted.recipe, wanted.generator_version)
-        return same and stored.stores_images == output.images and shard in (None, made.shard)
+        return same and stored.stores_images == output.images
 
     present = shard_files(folder)
     if other := next((p for p in present if not p.name.endswith(f"-of-{total:05}.h5")), None):
         raise RavenError(
             f"{other} is from a run with another number of shards; choose another output"
         )
-    if present and not output.force and not is_ours(present[0]):
-        raise RavenError(
-            f"{present[0]} is from another dataset; choose another output, or pass --force"
-        )
+    asked_paths = {folder / shard_name(*shard): shard for shard in asked}
+    # Shards are replaced one by one, so another dataset would be left half replaced.
+    for path in [*present[:1], *asked_paths.keys() & set(present)]:
+        try:
+            is_other = not made_alike(path)
+        except RavenError as error:
+            raise RavenError(f"{error}. Delete that shard, and run this again") from None
+        if is_other:
+            raise RavenError(f"{path} is from another dataset; choose another output, or delete it")
     made = 0
-    for shard in asked:
-        path = folder / shard_name(*shard)
-        if output.force or not (path.exists() and is_ours(path, shard)):
-            rows, provenance = (
-                shard_rows(dataset.recipe, *shard),
-                replace(dataset.provenance, shard=shard),
-            )
-            store(
-                dataset,
-                replace(output, path=path),
-                workers,
-                rows=rows,
-                provenance=provenance,
-                progress=progress,
-            )
+    for path, shard in asked_paths.items():
+        if output.force or not path.exists():
+            rows = shard_rows(dataset.recipe, *shard)
+            provenance = replace(dataset.provenance, shard=shard)
+            own = replace(output, path=path)
+            store(dataset, own, workers, rows=rows, provenance=provenance, progress=progress)
             made += len(rows)
     path = folder if len(asked) == total else folder / shard_name(*asked[0])
     return Written(path, open_dataset(path).provenance, made)

@@ -25,7 +25,7 @@ _ANSWER = r"(?s).*ANSWER\W{1,6}([A-H])\b"
 def _samples(
     dataset: Dataset, split: str, config: str | list[str] | None, as_text: bool
 ) -> MemoryDataset:
-    rows = dataset.rows(None if split == "all" else split, config or ())
+    rows = dataset.rows(split, config or ())
     if not len(rows):
         raise RavenError(f"{dataset.name} has no such puzzles in {split}")
     # Configurations take turns, so that --limit covers them all.

@@ -5,16 +5,22 @@ An item is `(images, target)`: uint8 (16, size, size), context first, and the an
 """
 
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from ravengen.arrays import Array
+from ravengen.dataset import Dataset, Subset
 from ravengen.errors import RavenError, require
+from ravengen.exporting import export
 from ravengen.formats import DatasetLike, open_dataset
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import FIRST_STREAM_INDEX, Recipe
@@ -81,6 +87,12 @@ def _items(images: Array, target: Array, labelled: Puzzles | None) -> list[Item]
     return items
 
 
+def _remove_if_owner(folder: str, owner: int) -> None:
+    """A forked worker shares the folder, and must leave it."""
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _checked_size(size: int | None) -> int | None:
     if size is not None and not (isinstance(size, int) and 1 <= size <= 1024):
         raise RavenError(f"size must be a whole number from 1 to 1024, not {size!r}")
@@ -100,9 +112,12 @@ class PuzzleDataset(torch.utils.data.Dataset[Item]):
         labels: bool = False,
     ) -> None:
         self.dataset, self.size, self.labels = open_dataset(source), _checked_size(size), labels
-        self.rows = self.dataset.rows(None if split == "all" else split, configs)
+        self.rows = self.dataset.rows(split, configs)
         if not len(self.rows):
             raise RavenError(f"{self.dataset.name} has no {split} puzzles of those configurations")
+        if self.dataset.format == "parquet":
+            self.dataset = self._temporary_copy()
+            self.rows = np.arange(len(self.rows))
         self._needs_puzzles = labels or not self.dataset.stores_images
         held = self._needs_puzzles and len(self.rows) <= _MAX_HELD
         self._held = self.dataset.load(self.rows) if held else None
@@ -110,6 +125,13 @@ class PuzzleDataset(torch.utils.data.Dataset[Item]):
             raise RavenError(
                 f"{self.dataset.name} has puzzles without XML, so it has no labels for them"
             )
+
+    def _temporary_copy(self) -> Dataset:
+        """Parquet is slow to read at random, so it is read once, in order, into HDF5."""
+        folder, owner = tempfile.mkdtemp(prefix="ravengen-"), os.getpid()
+        weakref.finalize(self, _remove_if_owner, folder, owner)
+        export(Subset(self.dataset, self.rows), Path(folder, "copy.h5"), progress=True)
+        return open_dataset(Path(folder, "copy.h5"))
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -90,7 +90,7 @@ def check_format_version(version: object) -> None:
         )
 
 
-def digest(puzzles: Puzzles, size: int, pixel_hashes: Iterable[int] = ()) -> int:
+def digest(puzzles: Puzzles, size: int, pixel_hashes: Iterable[int | None] = ()) -> int:
     """The sum of the puzzles' hashes, so that batches, shards and orders all add up alike."""
     columns = [getattr(puzzles, name).reshape(len(puzzles), -1) for name in _FINGERPRINTED]
     records = np.concatenate([np.ascontiguousarray(c).view(np.uint8) for c in columns], axis=1)
@@ -100,7 +100,7 @@ def digest(puzzles: Puzzles, size: int, pixel_hashes: Iterable[int] = ()) -> int
         total += sum(xxh3_128_intdigest(record, salt) for record in records[rows])
     # Foreign pixels count too, each tied to its own puzzle.
     for record, pixels in zip(records, pixel_hashes, strict=False):
-        total += xxh3_128_intdigest(record, pixels)
+        total += 0 if pixels is None else xxh3_128_intdigest(record, pixels)
     return total
 
 

@@ -27,6 +27,10 @@ MIN_SIZE, MAX_SIZE = 32, 512
 FIRST_STREAM_INDEX = 2**59
 
 
+def variant_named(name: str) -> str:
+    return _PAPER_NAMES.get(name.lower(), name.lower())
+
+
 @dataclass(frozen=True)
 class Recipe:
     """`num_samples` is per configuration; `val` and `test` are in tenths. See `Recipe.of`."""
@@ -59,8 +63,13 @@ class Recipe:
         if not 1 <= len(names) <= 100 or len(set(names)) < len(names):
             raise RavenError("a dataset needs 1 to 100 configurations with different names")
         for custom in self.custom_configurations:
-            if any(custom.name.casefold() == known.name for known in CONFIGURATIONS):
+            if any(
+                custom.name.casefold() in (known.name, known.title.casefold())
+                for known in CONFIGURATIONS
+            ):
                 raise RavenError(f"the name {custom.name!r} belongs to a built-in configuration")
+        if self.constraints.holdout and not self.test:
+            raise RavenError("a holdout needs a test split to put the held-out rules in")
         if self.constraints:
             self.constraints.check(self.configurations)
 
@@ -102,7 +111,7 @@ class Recipe:
             tuple((attribute, *levels) for attribute, levels in (ranges or {}).items()),
             holdout,
         )
-        variant = _PAPER_NAMES.get(variant.lower(), variant.lower())
+        variant = variant_named(variant)
         return cls(variant, seed, num_samples, tuple(ordered), val, test, size, twins, constraints)
 
     @property

@@ -1,95 +1,32 @@
 """Write any dataset in any format: in batches, on workers, and all or nothing."""
 
 import pickle
-import re
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections import deque
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from ravengen.arrays import Array
 from ravengen.auditing.shortcuts import majority_vote_credit
 from ravengen.dataset import Dataset, Rows, spans
 from ravengen.errors import RavenError, require
-from ravengen.formats import WRITERS
-from ravengen.formats.base import FolderWriter, Writer
 from ravengen.formats.published import loader_warning
 from ravengen.grammar import PANEL_SIZE
+from ravengen.output import Output
 from ravengen.progress import progress_bar
-from ravengen.provenance import PROVENANCE_FILE, Provenance, digest, fingerprint_of
-from ravengen.staging import refuse_unless_file, staged
+from ravengen.provenance import Provenance, digest, fingerprint_of
+from ravengen.staging import staged
 from ravengen.version import FORMAT_VERSION, __version__
 from ravengen.workers import Workers
 
 # No format needs more than this for a 160 px puzzle.
 _MOST_BYTES_PER_PUZZLE = 80_000
-
-
-@dataclass(frozen=True)
-class Output:
-    path: Path
-    format: str = "h5"
-    images: bool = True
-    force: bool = False
-
-    def __post_init__(self) -> None:
-        if self.format not in WRITERS:
-            raise RavenError(f"unknown format {self.format!r}. Choose from: {', '.join(WRITERS)}")
-        if not self.images and self.writer.pixels == "always":
-            raise RavenError(
-                f"the {self.format} format always has images; only h5 can leave them out"
-            )
-
-    @property
-    def writer(self) -> type[Writer]:
-        return WRITERS[self.format]
-
-    @property
-    def has_pixels(self) -> bool:
-        return self.images and self.writer.pixels != "never"
-
-    def check_replaceable(self, target: Path) -> None:
-        if not target.exists():
-            return
-        if not issubclass(self.writer, FolderWriter):
-            refuse_unless_file(self.path)
-        elif not target.is_dir():
-            raise RavenError(f"{self.path} is a file, and the {self.format} format is a folder")
-        elif target in (Path.cwd(), *Path.cwd().parents) or target.is_mount():
-            raise RavenError(
-                f"{self.path} is in use as the current folder or a mount; name a folder inside it"
-            )
-        elif stranger := _first_stranger(target):
-            raise RavenError(
-                f"{self.path} holds files that ravengen did not write, such as {stranger}. "
-                "It is never replaced; choose another output"
-            )
-        elif not (target / PROVENANCE_FILE).exists():
-            return
-        if not self.force:
-            raise RavenError(f"{self.path} exists; pass --force to replace it")
-
-
-def _first_stranger(folder: Path) -> str | None:
-    """A file in `folder` that is not part of a dataset that we wrote there."""
-    patterns = [w.files for w in WRITERS.values() if issubclass(w, FolderWriter)]
-    ours = re.compile("|".join([re.escape(PROVENANCE_FILE), *patterns]))
-    is_dataset = (folder / PROVENANCE_FILE).exists()
-    has_card = any(folder.glob("*/*.parquet"))
-    for path in folder.rglob("*"):
-        name = path.relative_to(folder).as_posix()
-        is_junk = path.name.startswith(("._", ".DS_Store", "Thumbs"))
-        written = is_dataset and ours.fullmatch(name) and (has_card or name != "README.md")
-        if not (written or is_junk or (path.is_dir() and not path.is_symlink())):
-            return name
-    return None
 
 
 class _Encoded(NamedTuple):
@@ -101,22 +38,24 @@ class _Encoded(NamedTuple):
 
 def _encode(dataset: Dataset, output: Output, rows: Rows) -> _Encoded:
     puzzles = dataset[rows]
-    pixel_hashes: list[int] = []
-    is_foreign = dataset.recipe is None
-
-    def images() -> Iterator[Array]:
-        for image in dataset.each_image(rows, puzzles):
-            if is_foreign:
-                pixel_hashes.append(xxh3_64_intdigest(image.data))
-            yield image
-
-    if output.has_pixels and not (is_foreign or dataset.stores_images):
-        packet = output.writer.encode_drawn(puzzles, dataset.provenance)
+    writer, provenance = output.writer, dataset.provenance
+    foreign: list[int | None] = []
+    images = dataset.each_image(rows, puzzles, foreign)
+    if output.has_pixels and dataset.recipe and not dataset.stores_images:
+        packet = writer.encode_drawn(puzzles, provenance)
+    elif output.has_pixels:
+        packet = writer.encode(puzzles, images, provenance)
     else:
-        pixels = images() if output.has_pixels else None
-        packet = output.writer.encode(puzzles, pixels, dataset.provenance)
+        if writer.pixels == "optional" and (dataset.stores_images or not dataset.recipe):
+            deque(images, maxlen=0)
+            if any(foreign):
+                raise RavenError(
+                    "pixels that ravengen did not draw cannot be redrawn, "
+                    "so they cannot be left out"
+                )
+        packet = writer.encode(puzzles, None, provenance)
     votes = majority_vote_credit(puzzles)[puzzles.has_attributes]
-    return _Encoded(packet, digest(puzzles, dataset.size, pixel_hashes), votes)
+    return _Encoded(packet, digest(puzzles, dataset.size, foreign), votes)
 
 
 def _check_space(dataset: Dataset, rows: range, output: Output, folder: Path) -> None:

@@ -13,9 +13,10 @@ ROOMS = [
     ["sampling", "rendering", "provenance", "wording"],
     ["dataset"],
     ["formats"],
-    ["auditing"],
+    ["auditing", "output"],
     ["storing"],
-    ["generation", "exporting", "verification", "summary", "showing", "loaders", "inspect_task"],
+    ["generation", "exporting", "verification", "summary", "showing"],
+    ["loaders", "inspect_task"],
     ["cli", "__init__"],
     ["__main__"],
 ]

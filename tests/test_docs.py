@@ -1,8 +1,10 @@
-"""Runs each page's `sh` and `python` examples in order, on small data. `console` ones are not run."""
+"""Runs each page's `sh` and `python` examples in order, on small data; not the `console` ones."""
 
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,7 +28,10 @@ def test_examples_run(page, cli, bench):
             Path(named[1]).write_text(code)
         elif language == "python":
             Path("example.py").write_text(code)
-            runpy.run_path("example.py", run_name="__main__")
+            if "__main__" in code:
+                subprocess.run([sys.executable, "example.py"], check=True)
+            else:
+                runpy.run_path("example.py")
         else:
             for program, *words in map(shlex.split, code.splitlines()):
                 small = ["--num-samples", "10"] if words[0] == "generate" else []

@@ -256,3 +256,13 @@ def test_prompts_state_every_object_and_keep_their_ids(stored):
             [int(n) for n in part.partition(")")[0].split(",")] for part in prompt.split("(")[1:]
         ]
         assert stated == cells[cells[..., 0] >= 0][:, :3].tolist()
+
+
+def test_edited_pixels_make_another_dataset(stored):
+    shutil.copytree(stored["npz"], "edited")
+    rewrite_npz("edited/center_single/RAVEN_1_train.npz", image=np.zeros((16, 160, 160), np.uint8))
+    edited = open_dataset("edited").fingerprint
+    assert open_dataset(stored["npz"]).fingerprint != edited
+    assert ravengen.export("edited", "edited.h5").fingerprint == edited
+    with pytest.raises(RavenError, match="cannot be redrawn"):
+        ravengen.export("edited", "bare.h5", images=False)

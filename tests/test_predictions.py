@@ -75,6 +75,10 @@ def test_missing_repeated_and_unknown_ids_are_reported(score, bench):
         ("id,answer\n8,A\n", "look like center_single-8"),
         ('{"id": "center_single-8", "answer": 1}\n{"id":', "line 2"),
         (lines("{id},A,{n}", "id,answer,prediction\n"), "--column"),
+        (lines('{{"id": "{id}", "pred": {n}}}'), "--column"),
+        (lines("{id},{n},fine", 'id,answer,note\ncenter_single-8,1,"hmm\n'), "line 2 has a stray"),
+        (lines("{id},{n},fair,5", "id,answer,variant,seed\n"), "about fair, seed 5"),
+        (lines("{id},{n},{letter},iraven,A", "id,target,answer,variant,reply\n"), "exported key"),
     ],
 )
 def test_unclear_files_are_refused(score, content, reason):

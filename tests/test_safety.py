@@ -127,7 +127,17 @@ def test_an_output_is_replaced_only_with_force(cli, form):
 
 
 @pytest.mark.parametrize(
-    "name", ["notes.txt", "README.md", ".git/config", "center_single/mine.npz"]
+    "name",
+    [
+        "notes.txt",
+        "README.md",
+        ".git/config",
+        "center_single/mine.npz",
+        "figures/loss-1.png",
+        "metadata.jsonl",
+        "Thumbs_up.pdf",
+        "center_single/RAVEN_2_train.npz",
+    ],
 )
 @pytest.mark.parametrize("form", ["h5", "npz"])
 def test_someone_elses_files_are_never_replaced(cli, name, form):
@@ -167,3 +177,14 @@ def test_an_interrupted_run_resumes_at_its_last_finished_stage(bench, stored, bl
     assert "cnn: resumed" in log
     assert "vae: training" in log
     assert saved.read_bytes() == content
+
+
+def test_reports_replace_only_reports(cli, bench, stored):
+    shutil.copy(stored["h5"], "mine.h5")
+    Path("README.md").write_text("mine")
+    assert ".html" in cli("audit mine.h5 --report mine.h5", code=2).stderr
+    bench("run solver --data mine.h5")
+    bench("report")
+    bench("report")
+    assert "not a report" in bench("report --out README.md", code=2).stderr
+    assert Path("README.md").read_text() == "mine"

@@ -19,10 +19,10 @@ from ravengen.auditing.shortcuts import (
 
 # Changing one of these needs a new GENERATOR_VERSION.
 GOLDEN = {
-    "raven": ("b9212fae7b0b97e789aab43b44701e34", "37792f83bc345c91892f730efa8c3e7d"),
-    "fair": ("6b199d2a75f55c43ee1b3a3619697467", "9178c72d3c999136800f1544476cc9b2"),
-    "iraven": ("ed3e30cbb2f3c75950ad2a285ad45e4a", "3a29d6e49b293adfe3221bb4bc2d4f62"),
-    "sealed": ("d2698db8a07bf3c04b3c0f2e873e65d1", "1cd31d57566777fbb842214d66904ed1"),
+    "raven": ("b9212fae7b0b97e789aab43b44701e34", "e40c5ec14b807fdfc1173b1be82a9dfd"),
+    "fair": ("6b199d2a75f55c43ee1b3a3619697467", "88511501431b28e5289c9337e3f681ef"),
+    "iraven": ("ed3e30cbb2f3c75950ad2a285ad45e4a", "76ea9238c586ce3692f0786babb8e4c2"),
+    "sealed": ("d2698db8a07bf3c04b3c0f2e873e65d1", "e64e7da0d2083a0ec64ba55e93a1865e"),
 }
 
 

@@ -42,7 +42,9 @@ def test_shards_of_different_runs_do_not_mix(cli):
     assert "another dataset" in cli(f"{LINE} --shard 2/2 --seed 1", code=2).stderr
     assert "another number" in cli(f"{LINE} --shard 2/3", code=2).stderr
     assert "no shard 3 of 2" in cli(f"{LINE} --shard 3/2", code=2).stderr
-    cli(f"{LINE} --shard 2/2 --seed 1 --force")
+    cli(f"{LINE} --shard 1/2 --seed 1 --force", code=2)
+    cli(f"{LINE} --shard 2/2 --seed 1 --out other")
+    Path("other/shard-00002-of-00002.h5").rename("parts/shard-00002-of-00002.h5")
     assert "different datasets" in cli("info parts", code=2).stderr
 
 

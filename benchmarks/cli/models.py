@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +90,7 @@ def run(
       benchmarks run model --data sealed --seeds 3
       benchmarks run model --checkpoint runs/<folder> --test-data RAVEN-10000
     """
-    from benchmarks.harness import Harness, Job
+    from benchmarks.harness import Harness, Job, NotFirstProcessError
     from ravengen.formats import open_or_generate
 
     for source in data:
@@ -100,11 +101,15 @@ def run(
         if options["checkpoint"] and options["test_data"]
         else list(data) or ["raven", "fair"]
     )
-    numbers = [seed] if options["checkpoint"] else range(seed, seed + seeds)
+    numbers = range(seed, seed + seeds)
     harness = Harness(say, progress=True)
     jobs = [Job(data=d, seed=n, settings=given, **options) for d in sources for n in numbers]
-    results = [harness.run(job) for job in jobs]
-    _print(results, as_json)
+    results = []
+    for job in jobs:
+        with suppress(NotFirstProcessError):
+            results.append(harness.run(job))
+    if results:
+        _print(results, as_json)
 
 
 @click.command("list")

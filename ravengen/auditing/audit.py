@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from ravengen.auditing.verdict import judge
 from ravengen.dataset import Dataset, Generated
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, NoDatasetError, open_dataset
+from ravengen.formats.published import INFERRED_ANSWERS
 from ravengen.formats.tree import is_clutter
 from ravengen.grammar import SPLITS
 from ravengen.recipe import VARIANTS, Recipe
+from ravengen.statistics import Estimate
 from ravengen.workers import Workers, available_cores
 
 FRESH_SAMPLES = 1000
@@ -50,65 +53,68 @@ def audit(
     """Audit each dataset, and each one's `test` against the others' `train`."""
     if not sources:
         raise RavenError("name a dataset to audit")
+    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise RavenError(f"the report's name must end in .html, and {report} does not")
     datasets = [open_dataset(source) for source in sources]
-    pool = Workers(workers)
-    scans, measured = [], []
-    for dataset in datasets:
-        scanned = scan(dataset, pool, progress)
-        attacks = Attacks(scanned, dataset.configurations, len(datasets))
-        measured.append(
-            (attacks, attacks.learned_credits(workers or available_cores()), attacks.by_attribute())
-        )
-        # The learners' tables are most of a scan's memory.
-        attacks.scan = replace(scanned, table=np.empty(0), kinds=np.empty(0))
-        scans.append(attacks.scan)
-
-    results = []
-    for dataset, scanned, (attacks, credits, by_attribute) in zip(
-        datasets, scans, measured, strict=True
-    ):
-        known = bool(scanned.has_attributes.any())
-        found = {
-            **({"majority_vote": attacks.measure(scanned.majority_vote)} if known else {}),
-            "nearest_pixels": attacks.measure(scanned.nearest_pixels),
-            "answer_position": attacks.answer_position(),
-            "learned": attacks.learned(credits),
-        }
-        shortcuts = {
-            name: replace(attacks.measure(getattr(scanned, name)), leaks_in=[])
-            for name in ("unordered_context", "last_row_only")
-            if known
-        }
-        others = [pair for pair in zip(datasets, scans, strict=True) if pair[1] is not scanned]
-        faults = _faults(dataset, scanned, others)
-        titles = {
-            configuration.name: configuration.title for configuration in dataset.configurations
-        }
-        verdict, summary = judge(found, by_attribute, faults, round(attacks.weight.sum()), titles)
-        right = np.flatnonzero(credits == 1)
-        guessed = right[np.unique(scanned.config[right], return_index=True)[1]]
-        results.append(
-            DatasetAudit(
-                path=dataset.name,
-                variant=dataset.variant,
-                count=len(dataset),
-                verdict=verdict,
-                summary=summary,
-                candidate_only_accuracy=max(attack.overall.accuracy for attack in found.values()),
-                attacks=found,
-                by_attribute=by_attribute,
-                faults=faults,
-                shortcuts=shortcuts,
-                guessed=_fault(dataset, scanned, guessed).examples,
-                not_checked=_not_checked(dataset, scanned),
-            )
-        )
-    result = Audit(results)
+    measured = [_measure(dataset, len(datasets), workers, progress) for dataset in datasets]
+    result = Audit([_findings(one, [m for m in measured if m is not one]) for one in measured])
     if report is not None:
         from ravengen.auditing.report import write_report  # noqa: PLC0415 (slow to import)
 
         write_report(result, datasets, Path(report))
     return result
+
+
+class _Measured(NamedTuple):
+    dataset: Dataset
+    attacks: Attacks
+    learned_credits: Array
+    by_attribute: dict[str, Estimate]
+
+
+def _measure(dataset: Dataset, datasets: int, workers: int | None, progress: bool) -> _Measured:
+    attacks = Attacks(scan(dataset, Workers(workers), progress), dataset.configurations, datasets)
+    credits = attacks.learned_credits(workers or available_cores())
+    measured = _Measured(dataset, attacks, credits, attacks.by_attribute())
+    # The learners' tables are most of a scan's memory, and are not needed again.
+    attacks.scan = replace(attacks.scan, table=np.empty(0), kinds=np.empty(0))
+    return measured
+
+
+def _findings(measured: _Measured, others: list[_Measured]) -> DatasetAudit:
+    dataset, attacks, credits, by_attribute = measured
+    scanned = attacks.scan
+    known = bool(scanned.has_attributes.any())
+    found = {
+        **({"majority_vote": attacks.measure(scanned.majority_vote)} if known else {}),
+        "nearest_pixels": attacks.measure(scanned.nearest_pixels),
+        "answer_position": attacks.answer_position(),
+        "learned": attacks.learned(credits),
+    }
+    shortcuts = {
+        name: replace(attacks.measure(getattr(scanned, name)), leaks_in=[])
+        for name in ("unordered_context", "last_row_only")
+        if known
+    }
+    faults = _faults(dataset, scanned, [(other.dataset, other.attacks.scan) for other in others])
+    titles = {configuration.name: configuration.title for configuration in dataset.configurations}
+    verdict, summary = judge(found, by_attribute, faults, round(attacks.weight.sum()), titles)
+    right = np.flatnonzero(credits == 1)
+    guessed = right[np.unique(scanned.config[right], return_index=True)[1]]
+    return DatasetAudit(
+        path=dataset.name,
+        variant=dataset.variant,
+        count=len(dataset),
+        verdict=verdict,
+        summary=summary,
+        candidate_only_accuracy=max(attack.overall.accuracy for attack in found.values()),
+        attacks=found,
+        by_attribute=by_attribute,
+        faults=faults,
+        shortcuts=shortcuts,
+        guessed=_fault(dataset, scanned, guessed).examples,
+        not_checked=_not_checked(dataset, scanned),
+    )
 
 
 def _id(dataset: Dataset, scanned: Scan, row: int) -> str:
@@ -127,6 +133,8 @@ def _faults(
     dataset: Dataset, scanned: Scan, others: list[tuple[Dataset, Scan]]
 ) -> dict[str, Fault]:
     checks = ["wrong_label", "several_answers"] if scanned.has_attributes.any() else []
+    if INFERRED_ANSWERS in dataset.provenance.notes and not scanned.wrong_label.any():
+        checks = checks[1:]
     checks += ["same_pixels"]
     checks += ["held_out_rule"] if dataset.recipe and dataset.recipe.constraints.holdout else []
     faults = {

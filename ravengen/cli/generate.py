@@ -18,8 +18,10 @@ def _numbers(pattern: str, text: str, form: str) -> tuple[int, int]:
 
 
 def _variant(variant: str | None, fair: str | None) -> str:
+    from ravengen.recipe import variant_named
+
     meant = {"0": "raven", "1": "fair", None: None}[fair]
-    if variant and meant and variant.lower() != meant:
+    if variant and meant and variant_named(variant) != meant:
         raise RavenError(f"--fair {fair} means --variant {meant}, not {variant}")
     return variant or meant or ""
 

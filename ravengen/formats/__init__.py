@@ -8,7 +8,8 @@ from ravengen.errors import RavenError
 from ravengen.formats.base import Writer, reading
 from ravengen.formats.hdf5 import Hdf5Dataset, Hdf5Writer
 from ravengen.formats.jsonl import JsonlWriter
-from ravengen.formats.parquet import ParquetDataset, ParquetWriter
+from ravengen.formats.parquet_reader import ParquetDataset
+from ravengen.formats.parquet_writer import ParquetWriter
 from ravengen.formats.published import PublishedDataset, PublishedWriter, holds_puzzles
 from ravengen.formats.shards import ShardedDataset, shard_files
 from ravengen.formats.sheets import SheetWriter
@@ -35,6 +36,8 @@ def open_dataset(source: DatasetLike) -> Dataset:
     """Open an HDF5 file, a folder of shards, npz + xml or Parquet, or a zip of npz + xml."""
     if isinstance(source, Dataset):
         return source
+    if not isinstance(source, str | os.PathLike):
+        raise RavenError(f"expected a path or a Dataset, such as Generated(recipe); not {source!r}")
     path = Path(source).expanduser()
     with reading(path):
         if path.resolve().name.endswith(PARTIAL):
@@ -58,7 +61,7 @@ def open_dataset(source: DatasetLike) -> Dataset:
         if inside
         else (
             "ravengen reads its own HDF5, npz + xml in a folder or a zip, and Parquet. "
-            "Unpack other archives first."
+            "Unpack other archives first. PNG and JSON Lines exports cannot be read back."
         )
     )
     raise NoDatasetError(f"{path}: no dataset found. {hint}")

@@ -54,7 +54,10 @@ class FolderWriter(Writer):
     """Writes a folder with the provenance in its root. A packet maps file names to content."""
 
     files: ClassVar[str]
-    """A pattern for its other files, so that `--force` can tell them from a user's."""
+    """A pattern for its other files, so that `--force` can tell them from a user's.
+
+    A group named `puzzle` marks files of which there is a set for each puzzle.
+    """
 
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         super().__init__(path, provenance, count, with_images)

@@ -26,14 +26,14 @@ from ravengen.rendering.panels import draw
 _PUZZLE_FILE = re.compile(r"(.*RAVEN_(\d{1,18})_(train|val|test)(?:idation)?)\.(npz|xml)")
 _SIDECAR = re.compile(r".*_rule_comp\d+\.npz")
 INFERRED_ANSWERS = (
-    "Puzzles without an npz have no stored answer or pixels: the solver names the answer, "
-    "and ravengen draws the pixels."
+    "Puzzles without an npz have no stored answer or pixels. The solver names their answers, "
+    "so those cannot be checked, and ravengen draws their pixels."
 )
 
 
 class PublishedWriter(FolderWriter):
     suffix = ""
-    files = r"[^/]+/RAVEN_\d+_(train|val|test)\.(npz|xml)"
+    files = r"(?P<puzzle>[^/]+/RAVEN_\d+_(train|val|test))\.(npz|xml)"
 
     @staticmethod
     def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
@@ -132,6 +132,8 @@ class PublishedDataset(Dataset):
             notes.append(
                 f"It was written with {provenance.count:,} puzzles, and has {len(self._entries):,}."
             )
+        if any(a[:2] == b[:2] and a.config >= 0 for a, b in pairwise(self._entries)):
+            notes.append("Some numbers occur in two splits, so an id is unique only in its split.")
         with_npz = [entry for entry in self._entries if entry.has_npz]
         if len(with_npz) < len(self._entries) and INFERRED_ANSWERS not in notes:
             notes.append(INFERRED_ANSWERS)

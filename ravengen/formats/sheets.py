@@ -14,7 +14,7 @@ from ravengen.rendering.sheet import raster_sheet
 
 class SheetWriter(FolderWriter):
     suffix = "-png"
-    files = r"metadata\.jsonl|[^/]+/[^/]+-\d+\.png"
+    files = r"metadata\.jsonl|(?P<puzzle>(?P<folder>[^/]+)/(?P=folder)-\d+)\.png"
 
     @staticmethod
     def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:

@@ -7,13 +7,20 @@ import numpy as np
 
 from ravengen.arrays import Array
 from ravengen.errors import require
-from ravengen.rendering.geometry import CIRCLE, OUTLINE, corners
+from ravengen.rendering.geometry import CIRCLE, OUTLINE, SQUARE, TRIANGLE, corners
+
+# The published triangles' slanted edges come out thinner than other outlines.
+_TRIANGLE_OUTLINE = 2.8
 
 
 def trace(context: Any, shape: int, pixels: int) -> None:
     """Add an upright shape around the origin to a cairo context's path."""
     context.new_path()
-    context.set_line_join(require("cairo", "cairo").LINE_JOIN_ROUND)
+    cairo = require("cairo", "cairo")
+    # The published outline cuts sharp corners short, and models notice those few pixels.
+    context.set_line_join(
+        cairo.LINE_JOIN_BEVEL if shape in (TRIANGLE, SQUARE) else cairo.LINE_JOIN_ROUND
+    )
     if shape == CIRCLE:
         context.arc(0, 0, pixels, 0, 2 * math.pi)
     else:
@@ -70,7 +77,7 @@ def _paint(context: Any, shape: int, pixels: int, fill_only: bool) -> None:
     context.fill_preserve()
     if fill_only:
         context.set_operator(require("cairo", "cairo").OPERATOR_DEST_OUT)
-    context.set_line_width(OUTLINE)
+    context.set_line_width(_TRIANGLE_OUTLINE if shape == TRIANGLE else OUTLINE)
     context.stroke()
 
 

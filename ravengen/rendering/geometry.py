@@ -5,7 +5,7 @@ from functools import cache
 
 from ravengen.grammar import PANEL_SIZE, SIZES, TYPE_NAMES, Slot
 
-SQUARE, CIRCLE = TYPE_NAMES.index("square"), TYPE_NAMES.index("circle")
+TRIANGLE, SQUARE, CIRCLE = map(TYPE_NAMES.index, ("triangle", "square", "circle"))
 OUTLINE = 3.0
 _SIDES = {"triangle": 3, "pentagon": 5, "hexagon": 6}
 

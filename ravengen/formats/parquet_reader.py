@@ -1,0 +1,160 @@
+"""Reading Parquet in the columns of `HuggingFaceM4/RAVEN`."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.dataset import Dataset, Listing
+from ravengen.errors import RavenError, require
+from ravengen.formats import published_meta as meta
+from ravengen.formats.base import PerProcess, check_column, reading
+from ravengen.formats.published_xml import read_xml
+from ravengen.formats.tree import Folder, read_provenance
+from ravengen.grammar import SPLITS, Configuration
+from ravengen.puzzles import Puzzles
+from ravengen.recipe import MAX_SIZE, MIN_SIZE
+from ravengen.rendering.png import decode_png
+
+_MAX_GROUP_BYTES = 2**30
+_SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|val|test)(?:idation)?(?![a-z])")
+
+
+class _File:
+    """One Parquet file. It keeps the group of rows that it read last."""
+
+    def __init__(self, path: Path) -> None:
+        parquet = require("pyarrow.parquet", "parquet")
+        self.file = parquet.ParquetFile(
+            path, page_checksum_verification=True, arrow_extensions_enabled=False
+        )
+        self.columns = self.file.schema_arrow.names
+        for name in ("panels", "choices", "target", "id"):
+            if name not in self.columns:
+                raise RavenError(f"it has no column '{name}', so it is not RAVEN's Parquet form")
+        row_groups = [self.file.metadata.row_group(i) for i in range(self.file.num_row_groups)]
+        if any(group.total_byte_size > _MAX_GROUP_BYTES for group in row_groups):
+            raise RavenError("a row group is over the limit of 1 GB")
+        self.starts = np.cumsum([0, *(group.num_rows for group in row_groups)])
+        if self.starts[-1] * 100 > path.stat().st_size:
+            raise RavenError(
+                f"it claims {self.starts[-1]:,} puzzles, which a file of its size cannot hold"
+            )
+        self._kept: dict[tuple[str, ...], tuple[int, Any]] = {}
+
+    def row(self, row: int, columns: tuple[str, ...]) -> dict[str, Any]:
+        number = int(self.starts.searchsorted(row, side="right")) - 1
+        if self._kept.get(columns, (-1,))[0] != number:
+            present = [name for name in columns if name in self.columns]
+            group = self.file.read_row_group(number, present, use_threads=False)
+            self._kept[columns] = number, group
+        line = self._kept[columns][1].slice(row - self.starts[number], 1)
+        return dict(line.to_pylist()[0])
+
+    def close(self) -> None:
+        self.file.close()
+
+
+class ParquetDataset(Dataset):
+    """Rows go by configuration and id, as in the other formats, whichever file they lie in."""
+
+    format = "parquet"
+    stores_images = True
+
+    def __init__(self, path: Path, tree: Folder, names: list[str]) -> None:
+        require("pyarrow.parquet", "parquet")
+        provenance = read_provenance(tree, names)
+        self._catalogue = provenance.catalogue
+        self._paths = [tree.path / name for name in sorted(names) if name.endswith(".parquet")]
+        self._files = [PerProcess(partial(_File, path.absolute())) for path in self._paths]
+        table = np.concatenate(
+            [self._list_file(number) for number in range(len(self._paths))], axis=1
+        )
+        if not table.size:
+            raise RavenError(f"{path}: it holds no puzzles")
+        self._table = table = table[:, np.lexsort(table[2::-1])]
+        if (twice := np.flatnonzero((np.diff(table[:3]) == 0).all(axis=0))).size:
+            first, second = (self._paths[n] for n in table[3, twice[0] : twice[0] + 2])
+            raise RavenError(
+                f"{first} and {second} both hold id {table[1, twice[0]]}; name one dataset"
+            )
+        size = self._panels(0, None).shape[-1]
+        super().__init__(path, replace(provenance, size=size, fingerprint=None), table.shape[1])
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+
+    def _list_file(self, number: int) -> Array:
+        """The configuration, index, split, file and line of each of a file's puzzles."""
+        path = self._paths[number]
+        with reading(path):
+            file = self._files[number].get()
+            ids = file.file.read(["id"], use_threads=False)["id"].to_numpy()
+            index = ids.astype(np.int64, casting="safe")
+            check_column("index", index, 0)
+            if not len(index):
+                return np.empty((5, 0), dtype=np.int64)
+            split = _SPLIT_IN_NAME.search(path.name) or _SPLIT_IN_NAME.search(path.parent.name)
+            if not split:
+                raise RavenError("its name says neither train, validation nor test")
+            config = self._catalogue.index(self._configuration_of(path, file))
+            columns = config, index, SPLITS.index(split[1]), number, np.arange(len(index))
+            return np.stack(np.broadcast_arrays(*columns))
+
+    def _configuration_of(self, path: Path, file: _File) -> Configuration:
+        """By the file's folder, or else by its first puzzle."""
+        folders = [folder.name for folder in path.absolute().parents[:2]]
+        if named := next((c for c in self._catalogue if c.name in folders), None):
+            return named
+        line = file.row(0, ("structure", "metadata"))
+        if line.get("metadata"):
+            return read_xml(line["metadata"], Puzzles.blank(self._catalogue, 1), 0, None)
+        return meta.configuration_named(line["structure"][0], None)
+
+    def _in_file_order(self, rows: Array) -> list[int]:
+        order: list[int] = np.lexsort(self._table[:2:-1, rows]).tolist()
+        return order
+
+    def _panels(self, row: int, size: int | None) -> Array:
+        number, line = self._table[3:, row]
+        with reading(f"{self._paths[number]}, id {self._table[1, row]}"):
+            cells = self._files[number].get().row(line, ("panels", "choices"))
+            if len(cells["panels"]) != 8 or len(cells["choices"]) != 8:
+                raise RavenError("it needs 8 panels and 8 choices")
+            images = [decode_png(c["bytes"], MAX_SIZE) for c in cells["panels"] + cells["choices"]]
+            side = size or len(images[0])
+            if side < MIN_SIZE or any(image.shape != (side, side) for image in images):
+                raise RavenError(f"panels must be squares of one size, {MIN_SIZE} to {MAX_SIZE} px")
+            return np.stack(images)
+
+    def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
+        images = np.empty((len(rows), 16, self.size, self.size), dtype=np.uint8)
+        for i in self._in_file_order(rows):
+            images[i] = self._panels(rows[i], self.size)
+        return images
+
+    def _read(self, rows: Array) -> Puzzles:
+        puzzles = Puzzles.blank(self.configurations, len(rows))
+        puzzles.config[:], puzzles.index[:], puzzles.split[:], numbers, lines = self._table[:, rows]
+        for i in self._in_file_order(rows):
+            with reading(f"{self._paths[numbers[i]]}, id {puzzles.index[i]}"):
+                file = self._files[numbers[i]].get()
+                line = file.row(lines[i], ("target", "meta_matrix", "metadata"))
+                check_column("target", np.array([line["target"]]), 0)
+                puzzles.target[i] = line["target"]
+                if line.get("metadata"):
+                    read_xml(line["metadata"], puzzles, i, self.configurations[puzzles.config[i]])
+                elif line.get("meta_matrix"):
+                    puzzles.rules[i], puzzles.layout_attr[i] = meta.read_meta_matrix(
+                        np.array(line["meta_matrix"])
+                    )
+        puzzles.find_rule_params()
+        return puzzles
+
+    def _list(self) -> Listing:
+        return Listing(*self._table[:3])

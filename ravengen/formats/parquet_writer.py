@@ -1,0 +1,115 @@
+"""Writing Parquet in the columns of `HuggingFaceM4/RAVEN`, with a folder per configuration."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ravengen.arrays import Array, groups
+from ravengen.errors import require
+from ravengen.formats import published_meta as meta
+from ravengen.formats.base import FolderWriter
+from ravengen.formats.dataset_card import HUB_SPLITS, dataset_card
+from ravengen.formats.published_xml import encode_xml
+from ravengen.grammar import Configuration
+from ravengen.provenance import Provenance
+from ravengen.puzzles import Puzzles
+from ravengen.rendering.png import encode_png
+
+# Small groups let a reader fetch one puzzle without decoding many.
+_ROW_GROUP = 16
+
+
+def _schema(configuration: Configuration) -> Any:
+    pa = require("pyarrow", "parquet")
+    image = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
+    tables = {
+        "structure": ("string", (1, len(meta.structure(configuration)))),
+        "meta_matrix": ("uint8", (8, 9)),
+        "meta_target": ("uint8", (1, 9)),
+        "meta_structure": ("uint8", (1, 21)),
+    }
+    # Each column's Arrow type, and its type in `datasets`.
+    columns: dict[str, tuple[Any, Any]] = {
+        **dict.fromkeys(("panels", "choices"), (pa.list_(image), [{"_type": "Image"}])),
+        **{
+            name: (
+                pa.list_(pa.list_(pa.type_for_alias(dtype))),
+                {"shape": shape, "dtype": dtype, "_type": "Array2D"},
+            )
+            for name, (dtype, shape) in tables.items()
+        },
+        **{
+            name: (pa.type_for_alias(dtype), {"dtype": dtype, "_type": "Value"})
+            for name, dtype in (("target", "uint8"), ("id", "int32"), ("metadata", "string"))
+        },
+    }
+    info = {"info": {"features": {name: feature for name, (_, feature) in columns.items()}}}
+    fields = [(name, arrow) for name, (arrow, _) in columns.items()]
+    return pa.schema(fields, metadata={"huggingface": json.dumps(info)})
+
+
+class ParquetWriter(FolderWriter):
+    suffix = "-parquet"
+    batch = 320
+    files = r"README\.md|[^/]+/(train|validation|test)-00000-of-00001\.parquet"
+
+    def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
+        self.parquet = require("pyarrow.parquet", "parquet")
+        super().__init__(path, provenance, count, with_images)
+        self.writers: dict[tuple[str, str], Any] = {}
+
+    @staticmethod
+    def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
+        pa = require("pyarrow", "parquet")
+        lines = []
+        parts = images or (), encode_xml(puzzles, provenance.size), meta.meta_matrices(puzzles)
+        for row, (image, xml, matrix) in enumerate(zip(*parts, strict=True)):
+            configuration = puzzles.configurations[puzzles.config[row]]
+            panels = [{"bytes": encode_png(panel)} for panel in image]
+            lines.append(
+                {
+                    "panels": panels[:8],
+                    "choices": panels[8:],
+                    "structure": [meta.structure(configuration)],
+                    "meta_matrix": matrix.tolist(),
+                    "meta_target": [matrix.max(axis=0).tolist()],
+                    "meta_structure": [meta.meta_structure(configuration).tolist()],
+                    "target": int(puzzles.target[row]),
+                    "id": int(puzzles.index[row]),
+                    "metadata": xml,
+                }
+            )
+        return {
+            (configuration.name, HUB_SPLITS[split]): pa.Table.from_pylist(
+                [lines[row] for row in rows[places]], _schema(configuration)
+            )
+            for configuration, rows in puzzles.by_configuration()
+            for split, places in groups(puzzles.split[rows])
+        }
+
+    def add(self, packet: Any) -> None:
+        for (folder, split), table in packet.items():
+            if (folder, split) not in self.writers:
+                (self.path / folder).mkdir(exist_ok=True)
+                self.writers[folder, split] = self.parquet.ParquetWriter(
+                    self.path / folder / f"{split}-00000-of-00001.parquet",
+                    table.schema,
+                    compression={"metadata": "zstd"},
+                    use_dictionary=False,
+                    write_statistics=False,
+                    write_page_checksum=True,
+                )
+            self.writers[folder, split].write_table(table, row_group_size=_ROW_GROUP)
+
+    def finish(self, provenance: Provenance) -> None:
+        for writer in self.writers.values():
+            writer.close()
+        (self.path / "README.md").write_text(dataset_card(provenance, list(self.writers)), "utf-8")
+        super().finish(provenance)
+
+    def close(self) -> None:
+        for writer in self.writers.values():
+            with suppress(OSError):
+                writer.close()

@@ -1,0 +1,42 @@
+"""Files that earlier releases wrote. Add a folder for each format version, and never change one."""
+
+from pathlib import Path
+
+import pytest
+
+import ravengen
+from benchmarks.results import read_results
+from benchmarks.run_folder import load_model
+from ravengen.version import FORMAT_VERSION
+
+RELEASED = Path(__file__).with_name("released")
+FORMAT_1 = RELEASED / "format-1"
+
+
+def test_the_current_format_has_samples():
+    assert (RELEASED / f"format-{FORMAT_VERSION}").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("name", "fingerprint"),
+    [
+        *(
+            (name, "b7ebfdfe55b799b9c80c917bd0f23c5d")
+            for name in ("images.h5", "shards", "npz", "parquet")
+        ),
+        ("bare.h5", "c33775f3ca7a3deae702d96c5b8420d3"),
+    ],
+)
+def test_format_1_datasets_open_whole(name, fingerprint):
+    dataset = ravengen.open_dataset(FORMAT_1 / name)
+    assert dataset.measure_fingerprint() == fingerprint
+    assert dataset.recipe.seed == 1
+    assert dataset.images(0).shape == (1, 16, 160, 160)
+
+
+def test_a_format_1_checkpoint_and_result_open_whole():
+    model, card = load_model(FORMAT_1 / "run", "model", "cpu")
+    (result,) = read_results(FORMAT_1 / "run" / "result.json")
+    assert model.predict(ravengen.open_dataset(FORMAT_1 / "bare.h5").images([8, 9])).shape == (2, 8)
+    assert (result.settings, result.trained_on) == (card.settings, card.trained_on)
+    assert (result.variant, result.scored_on.count) == ("sealed", 2)
