@@ -33,7 +33,7 @@ class ThreeStageSettings(NoSettings, frozen=True):
     cnn_features: Width = 128
     cnn_augmentation: Weight = 1.0
     cnn_reconstruction_weight: Weight = 10.0
-    cnn_steps: Count = 4500
+    cnn_steps: Count = 5000
     cnn_batch: Batch = 192
     cnn_learning_rate: Rate = 0.004
 

@@ -88,9 +88,13 @@ def augmented(inked: Tensor, strength: float, generator: torch.Generator) -> Ten
         (1 - (steps[:, None] - zoomed - 0.4 * uniform(1, 1)).abs()).relu() for _ in range(2)
     )
     moved = rows.transpose(1, 2) @ inked[touched] @ columns
-    # Mixing in the darkest or the lightest neighbour leaves flat fills, and so colors, alone.
-    weight = 0.2 * uniform(1, 1)
-    extreme = weight.sign() * moved
+    # Each pixel leans toward its darkest or lightest neighbour. That frays edges, so that no exact
+    # pattern of pixels can be relied on, and leaves flat fills, and so colors, alone.
+    darkest = lightest = moved
     for axis in (1, 2):
-        extreme = extreme.maximum(extreme.roll(1, axis)).maximum(extreme.roll(-1, axis))
-    return inked.index_copy(0, touched, moved.lerp(weight.sign() * extreme, weight.abs()))
+        darkest = darkest.maximum(darkest.roll(1, axis)).maximum(darkest.roll(-1, axis))
+        lightest = lightest.minimum(lightest.roll(1, axis)).minimum(lightest.roll(-1, axis))
+    patches = uniform(CROP // 2, CROP // 2).repeat_interleave(2, dim=1).repeat_interleave(2, dim=2)
+    lean = 0.2 * uniform(1, 1) + uniform(1, 1) * (0.5 * patches + 0.5 * uniform(CROP, CROP))
+    frayed = moved.lerp(torch.where(lean > 0, darkest, lightest), lean.abs().clamp(max=1))
+    return inked.index_copy(0, touched, frayed)
