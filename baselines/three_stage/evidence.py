@@ -56,17 +56,16 @@ class View:
             counts = self.percept.number + self.blunder / self.percept.slots
             return counts * (np.arange(counts.shape[-1]) > 0)
 
-        def all_objects(levels: Array) -> Array:
-            return np.where(self.filled[..., None], levels, 1).prod(axis=2)
-
         exact = self._levels
-        # A slip moves all of a panel's objects the same way, or only some of them.
-        slipped = sum(
-            all_objects(near) + all_objects((near + exact) / 2) for near in _neighbours(exact)
-        )
-        return (
-            all_objects(exact) + self.slip * slipped / 4 + self.blunder * self.by_chance[..., None]
-        )
+        likelihood = np.ones((*exact.shape[:2], exact.shape[3]))
+        shapes, near = self.percept.type.argmax(axis=3), _neighbours(exact)
+        # Objects of one shape look alike, so they slip the same way: all of them, or only some.
+        readings = exact, *near, *((levels + exact) / 2 for levels in near)
+        for shape in np.unique(shapes[self.filled]):
+            alike = (self.filled & (shapes == shape))[..., None]
+            same, *slipped = (np.where(alike, levels, 1).prod(axis=2) for levels in readings)
+            likelihood *= (1 - self.slip) * same + self.slip * sum(slipped) / len(slipped)
+        return likelihood + self.blunder * self.by_chance[..., None]
 
     @cached_property
     def bags(self) -> Array:
