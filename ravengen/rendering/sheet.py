@@ -113,7 +113,7 @@ def vector_sheet(
             _trace_panel(context, panel, configuration)
         else:
             context.scale(PANEL_SIZE / len(panel), PANEL_SIZE / len(panel))
-            opaque = np.ascontiguousarray(panel * np.uint32(0x010101))
+            opaque = np.ascontiguousarray(panel.astype(np.uint32) * 0x010101)
             context.set_source_surface(
                 cairo.ImageSurface.create_for_data(opaque, cairo.FORMAT_RGB24, *panel.shape)
             )

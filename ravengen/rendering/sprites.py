@@ -57,7 +57,7 @@ class Sprites:
     def _paint(self, sprite: int) -> Array:
         shape, size_level, color, angle = map(int, np.unravel_index(sprite, _LEVELS))
         whole, fill = coverage(shape + 1, self.side, size_level, angle, self.size)
-        lightness = ((fill * np.uint16(GREYS[color]) + 127) // 255).astype(np.uint8)
+        lightness = ((fill.astype(np.uint16) * GREYS[color] + 127) // 255).astype(np.uint8)
         return ~centred(whole - np.minimum(lightness, whole), self.reach)
 
 
