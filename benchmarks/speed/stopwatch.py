@@ -75,6 +75,12 @@ class Stopwatch:
         self.timings.append(timing)
         return timing
 
+    def median(self, measure: Callable[[], Timing], times: int = 3) -> Timing:
+        """Measure several times, and keep only the middle one."""
+        runs = sorted((measure() for _ in range(times)), key=lambda timing: timing.per_core or 0)
+        self.timings[-times:] = [runs[times // 2]]
+        return runs[times // 2]
+
     def command(
         self, job: str, line: str, puzzles: int | None, against: Timing | None = None
     ) -> Timing:

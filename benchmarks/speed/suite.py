@@ -32,7 +32,9 @@ class _Suite:
             return None
         # Busy cores slow each other, so the peer runs on all of them too.
         self.watch.probe("raven-gen, at its default 480 px", "peer", 480, copies=available_cores())
-        return self.watch.probe("raven-gen", "peer", 160, copies=available_cores())
+        return self.watch.median(
+            lambda: self.watch.probe("raven-gen", "peer", 160, copies=available_cores())
+        )
 
     def _generate(self, flags: str, variant: str = "fair") -> str:
         return f"ravengen generate --variant {variant} --num-samples {self.samples} {flags}"
@@ -63,7 +65,8 @@ class _Suite:
         return name
 
     def main(self) -> None:
-        self._time_generating("generate", "fair.h5")
+        peer = self.peer
+        self.watch.median(lambda: self._time_generating("generate", "fair.h5", against=peer))
         self._time_generating("generate --no-images", "bare.h5", "--no-images")
         self._time_generating("generate --format npz", "fair-npz", "--format npz")
         self.watch.probe("draw()", "draw", against=self.peer)
