@@ -1,7 +1,7 @@
 """Other people's figures, in percent. They stand apart from ours."""
 
 COLUMNS = ("Method", "RAVEN", "RAVEN-FAIR", "I-RAVEN", "Supervision", "Source")
-_PREDRNET = "Yang et al., ICML 2023 (PredRNet)"
+_PREDRNET = "the PredRNet paper, ICML 2023"
 
 PUBLISHED = (
     ("Three-stage model", "97.7", "98.8", "", "attribute labels, answers", "Zhao et al. 2023 †"),

@@ -1,5 +1,6 @@
 """A report from result files. It never averages or ranks across variants."""
 
+import shlex
 import tomllib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -49,7 +50,15 @@ def _grouped(series: Iterable[Series], key: Callable[[Result], Hashable]) -> lis
 
 
 def _commands(series: Sequence[Series]) -> Commands:
-    return Commands(list(dict.fromkeys(result.command for runs in series for result in runs)))
+    """Each run's command, after the one that makes its data if that is a file of ours."""
+    results = [result for runs in series for result in runs]
+    sources = [result.scored_on for result in results]
+    lines = [
+        f"{s.command} --out {shlex.quote(s.name)}"
+        for s in sources
+        if s.command and s.name.endswith(".h5")
+    ]
+    return Commands(list(dict.fromkeys([*lines, *(result.command for result in results)])))
 
 
 def _labels(series: Sequence[Series]) -> list[str]:
@@ -81,7 +90,7 @@ def _dataset_blocks(series: Sequence[Series]) -> list[Block]:
     details = [["Model", "Seeds", "Supervision", "Budget"]]
     bars = {}
     for label, runs in zip(labels, series, strict=True):
-        cells = [percent([result.per_configuration[name] for result in runs], 1) for name in names]
+        cells = [percent([result.per_configuration[name] for result in runs]) for name in names]
         rows.append([label, percent([result.accuracy for result in runs]), *cells])
         details.append([label, str(len(runs)), runs[0].supervision, _budget(runs)])
         bars[label] = {

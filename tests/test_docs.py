@@ -43,7 +43,9 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(<?([\w./-]+)(?:#([\w-]+))?>?\)", page.read_text()):
         assert (page.parent / target).exists()
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+            assert f"# {anchor}\n".replace("-", " ") in (
+                page.parent / target
+            ).read_text().lower().replace("-", " ")
 
 
 def test_every_setting_is_listed_with_its_default():
@@ -54,3 +56,8 @@ def test_every_setting_is_listed_with_its_default():
     for model, column in (("model", 0), ("resnet", 0), ("blind", 1), ("scl", 2)):
         for name, default in full_settings(model, {}).items():
             assert listed[name][column] == str(default).lower(), name
+
+
+def test_the_results_page_is_what_the_result_files_give(bench):
+    page = bench("report --out index.md", ROOT / "docs/results").stdout
+    assert page == (ROOT / "docs/results/index.md").read_text()
