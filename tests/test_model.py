@@ -60,8 +60,11 @@ def test_shuffling_the_candidates_does_not_change_the_chosen_panel(trained):
     )
 
 
-def test_setting_a_slice_redraws_the_object(trained):
-    perception = load_model(trained[0], "model", "cpu")[0].perception
+def test_setting_a_slice_redraws_the_object(bench, trained):
+    # The decoder needs more steps than --quick gives it. The CNN is reused.
+    shutil.copytree(trained[0], "runs/earlier")
+    bench("run model --quick --data fair --set vae_steps=1200")
+    perception = load_model(next(Path("runs").glob("model-*")), "model", "cpu")[0].perception
 
     def drawn(size, color):
         return perception.imagine([np.array([[5, size, color]])], ravengen.CONFIGURATIONS[0], 160)
