@@ -1,5 +1,6 @@
 """Datasets that tests shape by hand."""
 
+import hashlib
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,11 @@ class InMemory(Dataset):
 
     def _list(self):
         return Listing(self.puzzles.config, self.puzzles.index, self.puzzles.split)
+
+
+def digest(path):
+    """Compare files by this: pytest can take an hour to describe how two long strings differ."""
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 def foreign_copy(source, name="copy"):

@@ -6,7 +6,7 @@ ROOT = Path(__file__).parents[1]
 # A module imports only from its own room and from rooms further up this list.
 ROOMS = [
     ["version", "errors", "arrays", "progress"],
-    ["grammar", "stream", "statistics", "staging", "workers", "pages"],
+    ["grammar", "compression", "stream", "statistics", "staging", "workers", "pages"],
     ["rules", "charts"],
     ["solver", "constraints"],
     ["puzzles", "recipe"],

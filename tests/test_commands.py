@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import foreign_copy, rewrite_npz
+from helpers import digest, foreign_copy, rewrite_npz
 from PIL import Image
 
 import ravengen
@@ -46,7 +46,7 @@ def test_the_file_is_the_same_to_the_byte_for_any_number_of_workers(cli):
             f"generate --variant fair --num-samples 330 --workers {workers} --out",
             f"my dätä/{workers}.h5",
         )
-    assert Path("my dätä/1.h5").read_bytes() == Path("my dätä/3.h5").read_bytes()
+    assert digest("my dätä/1.h5") == digest("my dätä/3.h5")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CROSS, VARIANTS, InMemory
+from helpers import CROSS, VARIANTS, InMemory, digest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -124,7 +124,7 @@ def test_the_recorded_command_remakes_a_custom_dataset(cli):
     )
     first = ravengen.info("a.h5")
     cli("generate", *shlex.split(first["command"])[2:], "--out", "b.h5")
-    assert Path("a.h5").read_bytes() == Path("b.h5").read_bytes()
+    assert digest("a.h5") == digest("b.h5")
 
 
 @given(st.sampled_from(VARIANTS), st.integers(1, 9), st.integers(0, 5), st.integers(0, 1000))

@@ -22,7 +22,7 @@ def network(name):
 
 def weights(out):
     (path,) = Path(out).glob("*/*.safetensors")
-    return {name: array.tobytes() for name, array in read_stage(path).arrays.items()}
+    return {name: hash(array.tobytes()) for name, array in read_stage(path).arrays.items()}
 
 
 @pytest.mark.parametrize("name", ["resnet", "blind", "scl"])

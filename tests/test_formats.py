@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import foreign_copy, rewrite_npz, same_puzzles
+from helpers import digest, foreign_copy, rewrite_npz, same_puzzles
 from PIL import Image
 
 import ravengen
@@ -200,7 +200,7 @@ def test_export_keeps_foreign_pixels_exactly(stored):
 def test_our_datasets_survive_conversion_to_the_byte(stored):
     ravengen.export(stored["bare"], "folder", "npz")
     ravengen.export("folder", "back.h5", images=False)
-    assert Path("back.h5").read_bytes() == stored["bare"].read_bytes()
+    assert digest("back.h5") == digest(stored["bare"])
 
 
 def test_hugging_face_loads_our_parquet_and_we_read_what_it_writes(stored):
@@ -240,10 +240,7 @@ def test_png_export_has_a_sheet_per_puzzle_that_hides_the_answer(stored):
     lines = [json.loads(line) for line in Path("sheets/metadata.jsonl").read_text().splitlines()]
     assert [line["id"] for line in lines] == TRUTH.ids
     assert [line["answer"] for line in lines] == ["ABCDEFGH"[target] for target in TRUTH.target]
-    assert (
-        Path("sheets", lines[33]["file_name"]).read_bytes()
-        == ravengen.show(stored["h5"], 33).read_bytes()
-    )
+    assert digest(Path("sheets", lines[33]["file_name"])) == digest(ravengen.show(stored["h5"], 33))
 
 
 def test_prompts_state_every_object_and_keep_their_ids(stored):

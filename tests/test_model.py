@@ -130,7 +130,7 @@ def test_training_is_repeatable_and_blind_to_test_data(bench, stored):
 
     def weights(out):
         return [
-            a.tobytes()
+            hash(a.tobytes())
             for path in sorted(Path(out).glob("*/*.safetensors"))
             for _, a in sorted(read_stage(path).arrays.items())
         ]

@@ -67,9 +67,8 @@ def test_every_way_of_drawing_agrees(puzzles, size):
     shuffled = puzzles[np.random.default_rng(0).permutation(len(puzzles))]
     images = ravengen.draw(shuffled, size)
     assert np.array_equal(list(draw_each(shuffled, size)), images)
-    assert [zlib.decompress(data) for data in draw_compressed(shuffled, size)] == [
-        i.tobytes() for i in images
-    ]
+    inflated = b"".join(map(zlib.decompress, draw_compressed(shuffled, size)))
+    assert np.array_equal(np.frombuffer(inflated, np.uint8), images.ravel())
 
 
 def test_other_sizes_show_the_same_picture(puzzles):

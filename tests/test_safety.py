@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from helpers import digest
 
 import ravengen
 from ravengen import RavenError
@@ -172,11 +173,11 @@ def test_an_interrupted_run_resumes_at_its_last_finished_stage(bench, stored, bl
     os.killpg(process.pid, blow)
     assert "Traceback" not in process.communicate(timeout=60)[1]
     assert not list(Path().glob("runs/*/result.json"))
-    content = saved.read_bytes()
+    content = digest(saved)
     log = bench(line).stderr
     assert "cnn: resumed" in log
     assert "vae: training" in log
-    assert saved.read_bytes() == content
+    assert digest(saved) == content
 
 
 def test_reports_replace_only_reports(cli, bench, stored):

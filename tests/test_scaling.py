@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from helpers import digest
 
 import ravengen
 from ravengen import RavenError
@@ -91,4 +92,4 @@ def test_dask_gives_the_same_file_though_a_worker_is_killed(bench):
         )
     ravengen.generate("fair", "local.h5", **options)
     assert unfinished == [True]
-    assert Path("cluster.h5").read_bytes() == Path("local.h5").read_bytes()
+    assert digest("cluster.h5") == digest("local.h5")

@@ -12,12 +12,13 @@ import h5py
 import numpy as np
 
 from ravengen.arrays import Array
+from ravengen.compression import zlib_stream
 from ravengen.dataset import BATCH, Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats.base import PerProcess, Writer, check_column, reading
 from ravengen.provenance import MAX_PROVENANCE_BYTES, Provenance, check_format_version
 from ravengen.puzzles import COLUMNS, Puzzles
-from ravengen.rendering.compressed import draw_compressed, zlib_stream
+from ravengen.rendering.compressed import draw_compressed
 
 _FORMAT = "ravengen"
 # Puzzles per chunk. Each divides a batch, so that workers can compress whole chunks.

@@ -9,10 +9,10 @@ from io import BytesIO
 
 import deflate
 import numpy as np
-from isal import isal_zlib
 from numpy.lib import format as npy
 
 from ravengen.arrays import Array
+from ravengen.compression import deflate_blocks
 from ravengen.errors import RavenError
 
 MAX_ARRAY_BYTES = 16 * 2**20
@@ -34,7 +34,7 @@ def encode_npz(arrays: Mapping[str, Array]) -> bytes:
         name = f"{key}.npy".encode()
         data = _npy_header(array.dtype.str, array.shape) + array.tobytes()
         large = len(data) > 1024
-        stored = isal_zlib.compress(data, 1, -15) if large else data
+        stored = deflate_blocks(data) if large else data
         method = zipfile.ZIP_DEFLATED if large else zipfile.ZIP_STORED
         sizes = deflate.crc32(data), len(stored), len(data), len(name)
         fields = struct.pack("<HHHHHIIIHH", 20, 0, method, 0, _NEW_YEAR_1980, *sizes, 0)

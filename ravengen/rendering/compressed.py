@@ -1,6 +1,6 @@
 """The zlib stream of each puzzle's pixels.
 
-Deflate data that ends in a full flush can be joined to any other. So where a panel is a stack of
+Deflate data that ends in a flush can be joined to any other. So where a panel is a stack of
 bands with one slot each, as in Center and U-D, every possible band is compressed only once. Bands
 with more slots recur too seldom to repay the cost of a separate block.
 """
@@ -8,23 +8,18 @@ with more slots recur too seldom to repay the cost of a separate block.
 from functools import lru_cache
 from itertools import pairwise
 
-import deflate
 import numpy as np
 from isal import isal_zlib
 
 from ravengen.arrays import Array
+from ravengen.compression import ZLIB_HEADER, deflate_blocks, zlib_stream
 from ravengen.grammar import Configuration
 from ravengen.puzzles import Puzzles
 from ravengen.rendering.panels import draw_each, paste, places
 from ravengen.rendering.sprites import SPRITE_COUNT, sprite_ids
 
-_ZLIB_HEADER, _LAST_BLOCK = b"\x78\x01", b"\x03\x00"
+_LAST_BLOCK = b"\x03\x00"
 _ADLER_PRIME = 65521
-
-
-def zlib_stream(data: Array) -> bytes:
-    """As `zlib.compress`, with ISA-L's deflate and libdeflate's checksum: the faster of each."""
-    return _ZLIB_HEADER + isal_zlib.compress(data, 1, -15) + deflate.adler32(data).to_bytes(4)
 
 
 class _Band:
@@ -41,13 +36,12 @@ class _Band:
         sprite = ids[:, self.place.component, self.place.slot].clip(-1)
         new = np.flatnonzero(self.sums[sprite] < 0)
         new = new[np.unique(sprite[new], return_index=True)[1]]
-        deflater = isal_zlib.compressobj(1, wbits=-15)
         canvas = np.empty((16, len(self.lines), self.size), dtype=np.uint8)
         for start in range(0, len(new), len(canvas)):
             panels = new[start : start + len(canvas)]
             paste(canvas, np.arange(len(panels)), ids[panels], self.configuration, self.lines)
             for key, band in zip(sprite[panels].tolist(), canvas, strict=False):
-                self.data[key] = deflater.compress(band) + deflater.flush(isal_zlib.Z_FULL_FLUSH)
+                self.data[key] = deflate_blocks(band, last=False)
                 self.sums[key] = isal_zlib.adler32(band, 0)
         return self.data[sprite], self.sums[sprite]
 
@@ -74,7 +68,7 @@ def _joined(puzzles: Puzzles, bands: list[_Band], size: int) -> list[bytes]:
     first = (1 + (sums & 0xFFFF).sum(axis=1)) % _ADLER_PRIME
     second = (total + ((sums >> 16) + (sums & 0xFFFF) * after).sum(axis=1)) % _ADLER_PRIME
     return [
-        b"".join([_ZLIB_HEADER, *segments, _LAST_BLOCK, check.to_bytes(4)])
+        b"".join([ZLIB_HEADER, *segments, _LAST_BLOCK, check.to_bytes(4)])
         for segments, check in zip(data.tolist(), (second << 16 | first).tolist(), strict=True)
     ]
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from ravengen.arrays import Array
+from ravengen.compression import zlib_stream
 from ravengen.errors import RavenError
-from ravengen.rendering.compressed import zlib_stream
 
 
 def encode_png(image: Array) -> bytes:
