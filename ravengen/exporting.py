@@ -6,8 +6,7 @@ from pathlib import Path
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, open_dataset
 from ravengen.output import Output
-from ravengen.provenance import Provenance
-from ravengen.storing import store
+from ravengen.storing import Written, store
 from ravengen.workers import Workers
 
 
@@ -20,9 +19,10 @@ def export(
     force: bool = False,
     workers: int | None = None,
     progress: bool = False,
-) -> Provenance:
+) -> Written:
     """Write a dataset as h5, npz, parquet, png or jsonl. Stored pixels are kept exactly."""
-    dataset, output = open_dataset(source), Output(Path(out).expanduser(), format, images, force)
+    dataset = open_dataset(source)
+    output = Output(Path(), format, images, force).at(out, Path(dataset.name).resolve().stem)
     if dataset.path:
         here, there = dataset.path.resolve(), output.path.resolve()
         if there.is_relative_to(here) or here.is_relative_to(there):

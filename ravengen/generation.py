@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,27 +15,16 @@ from ravengen.errors import RavenError
 from ravengen.formats import open_dataset
 from ravengen.formats.shards import shard_files, shard_name, shard_rows
 from ravengen.output import Output
-from ravengen.provenance import MAX_SHARDS, Provenance
+from ravengen.provenance import MAX_SHARDS
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
-from ravengen.storing import store
+from ravengen.storing import Written, store
 from ravengen.workers import Workers
-
-
-class Written(NamedTuple):
-    path: Path
-    provenance: Provenance
-    made: int
-    """How many puzzles this call made. Shards that were already there do not count."""
 
 
 def sample(variant: str, **options: Any) -> Puzzles:
     """A whole dataset in memory, without pixels. `options` are those of `Recipe.of`."""
     return Generated(Recipe.of(variant, **options))[:]
-
-
-def default_name(recipe: Recipe, suffix: str) -> str:
-    return f"{recipe.variant}-seed{recipe.seed}{suffix}"
 
 
 def generate(
@@ -65,16 +54,16 @@ def generate(
     dataset, pool = Generated(recipe), Workers(workers, scheduler)
     output = Output(Path(), format, images, force)
     is_sharded = shard is not None or shards is not None
-    suffix = "-shards" if is_sharded else output.writer.suffix
-    path = Path("data", default_name(recipe, suffix)) if out is None else Path(out).expanduser()
-    output = replace(output, path=path)
+    if out is None:
+        out = Path("data", dataset.name + ("-shards" if is_sharded else output.writer.suffix))
+    output = output.at(Path(out) if is_sharded else out, dataset.name)
     if recipe.constraints.rules or recipe.constraints.ranges:
         _check_splits_differ(dataset, Workers(workers))
     if is_sharded:
         return _generate_shards(
             dataset, output, pool, _shards_asked(recipe, shard, shards), progress
         )
-    return Written(path, store(dataset, output, pool, progress=progress), len(dataset))
+    return store(dataset, output, pool, progress=progress)
 
 
 def _check_splits_differ(dataset: Generated, workers: Workers) -> None:
@@ -100,7 +89,10 @@ def _shards_asked(
 ) -> list[tuple[int, int]]:
     if shard is not None and shards is not None:
         raise RavenError("give --shard I/N for one shard or --shards N for all, not both")
-    number, total = shard or (0, shards or 0)
+    pair: Any = (0, shards) if shard is None else shard
+    if np.shape(pair) != (2,) or np.asarray(pair).dtype.kind != "i":
+        raise RavenError(f"expected shard=(i, n) or shards=n, not {shard or shards!r}")
+    number, total = np.asarray(pair).tolist()
     most = min(MAX_SHARDS, len(recipe) // recipe.family_size)
     if not 1 <= total <= most:
         raise RavenError(f"this dataset can have 1 to {most:,} shards, not {total}")

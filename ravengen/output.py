@@ -1,7 +1,8 @@
 """Where a dataset is to be written, and whether what is there may be replaced."""
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ravengen.errors import RavenError
@@ -29,6 +30,13 @@ class Output:
             raise RavenError(
                 f"the {self.format} format always has images; only h5 can leave them out"
             )
+
+    def at(self, out: str | os.PathLike[str], stem: str) -> "Output":
+        """The same at `out`. As with cp, a file goes into an `out` that ends in a slash."""
+        path = Path(out).expanduser()
+        if os.fspath(out).endswith(("/", os.sep)) and not issubclass(self.writer, FolderWriter):
+            path /= stem + self.writer.suffix
+        return replace(self, path=path)
 
     @property
     def writer(self) -> type[Writer]:
@@ -82,6 +90,6 @@ def _first_stranger(folder: Path) -> str | None:
                 > count
             ):
                 unmatched.append(f"puzzles beyond the {count:,} that were written")
-            strangers.append(unmatched)
+            strangers.append(unmatched or writer.edited(folder))
     fewest = min(strangers, key=len)
     return fewest[0] if fewest else None

@@ -102,13 +102,14 @@ class Recipe:
         # The order in which configurations are named does not change the dataset.
         ordered = [c for c in CONFIGURATIONS if c in chosen or not chosen]
         ordered += sorted(set(chosen) - set(CONFIGURATIONS), key=lambda custom: custom.name)
+        spans: Any = [(name, *np.ravel(levels).tolist()) for name, levels in (ranges or {}).items()]
         constraints = Constraints(
             tuple(
                 (attribute, name)
                 for attribute, names in (rules or {}).items()
                 for name in ([names] if isinstance(names, str) else names)
             ),
-            tuple((attribute, *levels) for attribute, levels in (ranges or {}).items()),
+            tuple(spans),
             holdout,
         )
         variant = variant_named(variant)

@@ -1,8 +1,6 @@
 """Write any dataset in any format: in batches, on workers, and all or nothing."""
 
-import pickle
 import shutil
-import warnings
 from collections import deque
 from contextlib import closing
 from dataclasses import replace
@@ -15,8 +13,7 @@ import numpy as np
 from ravengen.arrays import Array
 from ravengen.auditing.shortcuts import majority_vote_credit
 from ravengen.dataset import Dataset, Rows, spans
-from ravengen.errors import RavenError, require
-from ravengen.formats.published import loader_warning
+from ravengen.errors import RavenError
 from ravengen.grammar import PANEL_SIZE
 from ravengen.output import Output
 from ravengen.progress import progress_bar
@@ -27,6 +24,13 @@ from ravengen.workers import Workers
 
 # No format needs more than this for a 160 px puzzle.
 _MOST_BYTES_PER_PUZZLE = 80_000
+
+
+class Written(NamedTuple):
+    path: Path
+    provenance: Provenance
+    made: int
+    """How many puzzles this call wrote. Shards that were already there do not count."""
 
 
 class _Encoded(NamedTuple):
@@ -64,9 +68,7 @@ def _check_space(dataset: Dataset, rows: range, output: Output, folder: Path) ->
         return
     sample = rows[:: max(len(rows) // 280, 1)]
     packet = _encode(dataset, output, sample).packet
-    # Parquet's packets are not yet compressed.
-    shrinkage = 0.55 if output.format == "parquet" else 1
-    needed = len(pickle.dumps(packet)) * shrinkage * len(rows) / len(sample)
+    needed = output.writer.stored_bytes(packet) * len(rows) / len(sample)
     if needed > free:
         raise RavenError(
             f"{output.path} needs about {needed / 1e6:,.0f} MB, "
@@ -75,8 +77,6 @@ def _check_space(dataset: Dataset, rows: range, output: Output, folder: Path) ->
 
 
 def _best_attack(dataset: Dataset, workers: Workers) -> float:
-    """Parquet is for publishing, and its card must not understate a leak, so it gets an audit."""
-    require("pyarrow", "parquet")
     from ravengen.auditing.audit import audit  # noqa: PLC0415 (the learner is slow to import)
 
     return audit(dataset, workers=workers.count).datasets[0].candidate_only_accuracy
@@ -90,15 +90,14 @@ def store(
     rows: range | None = None,
     provenance: Provenance | None = None,
     progress: bool = False,
-) -> Provenance:
-    """Write `rows` (default: all), and return the provenance that went with them."""
+) -> Written:
+    """Write `rows`; by default, all."""
     rows = range(len(dataset)) if rows is None else rows
     with staged(output.path, output.check_replaceable) as path:
+        output.writer.prepare(output.path)
         _check_space(dataset, rows, output, path.parent)
         provenance = provenance or dataset.provenance
-        if output.format == "npz" and (warning := loader_warning(output.path)):
-            warnings.warn(warning, stacklevel=3)
-        if output.format == "parquet":
+        if output.writer.states_audit:
             provenance = replace(provenance, candidate_only_accuracy=_best_attack(dataset, workers))
         batches = spans(rows, output.writer.batch)
         total, votes, voters = 0, 0.0, 0
@@ -121,4 +120,4 @@ def store(
                 ravengen_version=__version__,
             )
             writer.finish(provenance)
-    return provenance
+    return Written(output.path, provenance, len(rows))

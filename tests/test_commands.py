@@ -40,6 +40,20 @@ def test_the_original_flags_work_and_a_risky_path_is_named(cli):
     assert "means --variant raven" in cli("generate --fair 0 --variant iraven", code=2).stderr
 
 
+def test_a_file_goes_into_a_path_that_ends_in_a_slash(cli):
+    assert "a/fair-seed0.h5" in cli("generate --variant fair --num-samples 1 --out a/").stdout
+    assert "b/fair-seed0.jsonl" in cli("export a/fair-seed0.h5 --format jsonl --out b/").stdout
+    cli("export a/fair-seed0.h5 --format npz --out c/")
+    assert Path("b/fair-seed0.jsonl").is_file()
+    assert Path("c/ravengen.json").is_file()
+
+
+@pytest.mark.parametrize("options", [{"shard": "1/3"}, {"shards": 2.5}, {"ranges": {"size": 3}}])
+def test_arguments_of_the_wrong_shape_are_named(options):
+    with pytest.raises(ravengen.RavenError, match=r"shard|range"):
+        ravengen.generate("fair", num_samples=1, **options)
+
+
 def test_the_file_is_the_same_to_the_byte_for_any_number_of_workers(cli):
     for workers in (1, 3):
         cli(

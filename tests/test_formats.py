@@ -260,6 +260,6 @@ def test_edited_pixels_make_another_dataset(stored):
     rewrite_npz("edited/center_single/RAVEN_1_train.npz", image=np.zeros((16, 160, 160), np.uint8))
     edited = open_dataset("edited").fingerprint
     assert open_dataset(stored["npz"]).fingerprint != edited
-    assert ravengen.export("edited", "edited.h5").fingerprint == edited
+    assert ravengen.export("edited", "edited.h5").provenance.fingerprint == edited
     with pytest.raises(RavenError, match="cannot be redrawn"):
         ravengen.export("edited", "bare.h5", images=False)

@@ -80,18 +80,52 @@ def test_an_interruption_keeps_the_earlier_dataset(cli, job, blow):
     assert not list(Path().glob(".out*"))
 
 
-@pytest.mark.parametrize("form", ["h5", "npz", "parquet", "jsonl"])
-def test_a_disk_that_fills_up_gives_a_message(form):
+# The disk has room when the command checks, as if another program filled it a moment later.
+ON_A_SMALL_DISK = """
+import json, os, shutil, subprocess, sys
+import ravengen, ravengen.cli
+
+subprocess.run("mount -t tmpfs -o size=1500k tmpfs disk".split(), check=True)
+os.chdir("disk")
+ravengen.generate("raven", "out", format=sys.argv[1], num_samples=1)
+files = lambda: {os.path.join(at, n): hash(open(os.path.join(at, n), "rb").read())
+                 for at, _, names in os.walk(".") for n in names}
+before, usage = files(), shutil.disk_usage(".")
+shutil.disk_usage = lambda _: usage._replace(free=10**12)
+try:
+    ravengen.cli.main(f"generate --variant fair --format {sys.argv[1]} --out out --force".split()
+                      + ["--num-samples", sys.argv[2], "--config", "Center"])
+finally:
+    print(json.dumps(files() == before))
+"""
+
+
+@pytest.mark.parametrize(
+    ("form", "count"), [("h5", 1500), ("npz", 300), ("parquet", 300), ("png", 300), ("jsonl", 3000)]
+)
+def test_a_disk_that_fills_up_gives_a_message_and_keeps_the_earlier_dataset(form, count):
+    Path("disk").mkdir()
+    private = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.call([*private, "mount", "-ttmpfs", "x", "disk"]):
+        pytest.skip("a small disk cannot be mounted here")
+    result = subprocess.run(
+        [*private, sys.executable, "-c", ON_A_SMALL_DISK, form, str(count)],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.stderr.splitlines()[-1] == "Error: cannot write out: No space left on device"
+    assert "Traceback" not in result.stderr
+    assert (result.returncode, result.stdout) == (2, "true\n")
+
+
+def test_a_limit_on_file_size_gives_a_message():
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    process = start(
-        f"generate --variant fair --num-samples 10 --format {form} --out out", preexec_fn=limit
-    )
-    errors = process.communicate(timeout=60)[1]
+    process = start("generate --variant fair --num-samples 10 --out out", preexec_fn=limit)
+    assert process.communicate(timeout=60)[1] == "Error: cannot write out: File too large\n"
     assert process.returncode == 2
-    assert errors.splitlines()[-1] == "Error: cannot write out: File too large"
-    assert "Traceback" not in errors
     assert not list(Path().iterdir())
 
 
@@ -147,6 +181,14 @@ def test_someone_elses_files_are_never_replaced(cli, name, form):
     Path("out", name).write_text("mine")
     cli(f"{SMALL} --format {form} --force", code=2)
     assert Path("out", name).read_text() == "mine"
+
+
+def test_an_edited_dataset_card_is_never_replaced(cli):
+    cli(f"{SMALL} --format parquet")
+    card = Path("out/README.md")
+    card.write_text(card.read_text().replace("# Raven's", "# My"))
+    assert "README.md" in cli(f"{SMALL} --format parquet --force", code=2).stderr
+    assert "# My" in card.read_text()
 
 
 def test_another_generators_dataset_is_never_replaced(cli):

@@ -5,16 +5,8 @@ from typing import Any
 
 import click
 
-from benchmarks.cli.options import SEEDS, device_option, out_option, print_results, quick_option
-from ravengen.cli.common import (
-    PATH,
-    json_option,
-    print_json,
-    say,
-    scheduler_option,
-    table,
-    workers_option,
-)
+from benchmarks.cli.options import SEEDS, batch_options, print_results
+from ravengen.cli.common import PATH, json_option, print_json, say, table
 
 
 @click.command()
@@ -33,13 +25,10 @@ def report(paths: tuple[Path, ...], out: Path | None) -> None:
 
     paths = paths or (Path("runs"),)
     stem = out or (paths[0] if paths[0].is_dir() else paths[0].parent)
-    stem = (
-        stem / "report"
-        if stem.is_dir()
-        else stem.with_suffix("")
-        if stem.suffix in (".md", ".html")
-        else stem
-    )
+    if stem.is_dir():
+        stem /= "report"
+    elif stem.suffix in (".md", ".html"):
+        stem = stem.with_suffix("")
     click.echo(report.report(paths, stem), nl=False)
     say(f"Wrote {stem}.md and {stem}.html")
 
@@ -50,12 +39,7 @@ def report(paths: tuple[Path, ...], out: Path | None) -> None:
     "--variant", "variants", multiple=True, default=["raven", "fair", "sealed"], show_default=True
 )
 @click.option("--seeds", type=SEEDS, default=3, show_default=True, metavar="N")
-@device_option
-@quick_option
-@workers_option
-@scheduler_option
-@out_option
-@json_option
+@batch_options
 def ablate(workers: int | None, scheduler: str | None, as_json: bool, **options: Any) -> None:
     """Run the ablations of the three-stage model. A rerun resumes.
 
@@ -77,12 +61,7 @@ def ablate(workers: int | None, scheduler: str | None, as_json: bool, **options:
 
 @click.command()
 @click.argument("path", type=PATH)
-@device_option
-@quick_option
-@workers_option
-@scheduler_option
-@out_option
-@json_option
+@batch_options
 def sweep(as_json: bool, **options: Any) -> None:
     """Search a model's settings on val, from a TOML file. A rerun resumes."""
     from benchmarks import sweep

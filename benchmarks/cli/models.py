@@ -96,11 +96,11 @@ def run(
     for source in data:
         open_or_generate(source)
     given = {name: _value(value) for name, value in pairs(settings, "--set NAME=VALUE")}
-    sources = (
-        [None]
-        if options["checkpoint"] and options["test_data"]
-        else list(data) or ["raven", "fair"]
-    )
+    sources: Sequence[str | None] = data or ("raven", "fair")
+    if options["checkpoint"] and options["test_data"]:
+        sources = [None]
+        if data:
+            say("A checkpoint is not trained again, so only --test-data is scored, not --data.")
     numbers = range(seed, seed + seeds)
     harness = Harness(say, progress=True)
     jobs = [Job(data=d, seed=n, settings=given, **options) for d in sources for n in numbers]

@@ -1,11 +1,11 @@
 """Options and output that several commands share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ravengen.cli.common import PATH, print_json
+from ravengen.cli.common import PATH, json_option, print_json, scheduler_option, workers_option
 
 if TYPE_CHECKING:
     from benchmarks.results import Result
@@ -20,6 +20,14 @@ device_option = click.option(
 quick_option = click.option(
     "--quick", is_flag=True, help="A smoke test: little data and little training."
 )
+
+
+def batch_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of a command that makes many runs."""
+    options = device_option, quick_option, workers_option, scheduler_option, out_option, json_option
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def print_results(results: Sequence["Result"], **more: Any) -> None:

@@ -14,6 +14,8 @@ import click
 from ravengen.errors import RavenError
 
 PATH = click.Path(path_type=Path, readable=False)
+# Kept as text, because a Path would drop a final slash.
+OUT = click.Path(readable=False)
 FORMATS = click.Choice(["h5", "npz", "parquet", "png", "jsonl"])
 SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import ravengen
-from ravengen.cli.common import FORMATS, PATH, json_option, print_json, table, workers_option
+from ravengen.cli.common import FORMATS, OUT, PATH, json_option, print_json, table, workers_option
 
 
 @click.command()
@@ -73,20 +73,15 @@ def show(path: Path, index: str, out: Path | None, answer: bool, rules: bool) ->
 
 @click.command()
 @click.argument("path", type=PATH)
-@click.option(
-    "--format",
-    "format_",
-    required=True,
-    type=FORMATS,
-)
-@click.option("--out", type=PATH, required=True, help="A file for h5 and jsonl; else a folder.")
+@click.option("--format", "format_", required=True, type=FORMATS)
+@click.option("--out", type=OUT, required=True, help="A file for h5 and jsonl; else a folder.")
 @click.option("--no-images", is_flag=True, help="With h5: store attributes only.")
 @workers_option
 @click.option(
     "--force", is_flag=True, help="Replace an existing output, once the new one is finished."
 )
 def export(
-    path: Path, format_: str, out: Path, no_images: bool, workers: int | None, force: bool
+    path: Path, format_: str, out: str, no_images: bool, workers: int | None, force: bool
 ) -> None:
     """Convert a dataset to another format.
 
@@ -97,6 +92,6 @@ def export(
     written = ravengen.export(
         path, out, format_, images=not no_images, force=force, workers=workers, progress=True
     )
-    click.echo(f"Wrote {written.count:,} puzzles to {out}")
-    for note in written.notes:
+    click.echo(f"Wrote {written.made:,} puzzles to {written.path}")
+    for note in written.provenance.notes:
         click.echo(f"Note: {note}")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import ravengen
-from ravengen.cli.common import FORMATS, PATH, pairs, say, scheduler_option, workers_option
+from ravengen.cli.common import FORMATS, OUT, PATH, pairs, say, scheduler_option, workers_option
 from ravengen.errors import RavenError
 
 
@@ -41,13 +41,8 @@ def _variant(variant: str | None, fair: str | None) -> str:
         "A folder or paper name, or a JSON file that defines one. Repeatable.  [default: all seven]"
     ),
 )
-@click.option("--out", type=PATH, help="[default: data/<variant>-seed<seed>.h5]")
-@click.option(
-    "--format",
-    "format_",
-    type=FORMATS,
-    help="[default: h5]",
-)
+@click.option("--out", type=OUT, help="[default: data/<variant>-seed<seed>.h5]")
+@click.option("--format", "format_", type=FORMATS, help="[default: h5]")
 @click.option("--no-images", is_flag=True, help="Store attributes only; readers draw the pixels.")
 @click.option(
     "--size", default=160, show_default=True, help="Panel size in pixels; others need cairo."
@@ -88,7 +83,7 @@ def _variant(variant: str | None, fair: str | None) -> str:
 def generate(
     variant: str | None,
     fair: str | None,
-    out: Path | None,
+    out: str | None,
     save_dir: Path | None,
     format_: str | None,
     no_images: bool,
@@ -110,14 +105,12 @@ def generate(
     variant = _variant(variant, fair)
     if save_dir and out:
         raise RavenError("give --out or --save-dir, not both")
-    if save_dir and format_ == "h5":
-        save_dir /= f"{variant}-seed{options['seed']}.h5"
     allowed: dict[str, list[str]] = {}
     for attribute, names in pairs(rules, "--rule ATTRIBUTE=RULE"):
         allowed.setdefault(attribute, []).extend(names.split(","))
     written = ravengen.generate(
         variant,
-        out or save_dir,
+        f"{save_dir}/" if save_dir else out,
         format=format_ or ("npz" if save_dir else "h5"),
         images=not no_images,
         configs=[read_configuration(config) for config in configs],

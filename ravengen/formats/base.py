@@ -1,6 +1,7 @@
 """What the formats share: the writer's interface, and checks on what was read."""
 
 import os
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -26,9 +27,20 @@ class Writer(ABC):
     """Ends the default output's name."""
     batch: ClassVar[int] = 250
     pixels: ClassVar[Literal["always", "optional", "never"]] = "always"
+    states_audit: ClassVar[bool] = False
+    """Whether the provenance must carry the audit's best attack."""
 
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         self.path = path
+
+    @classmethod
+    def prepare(cls, out: Path) -> None:  # noqa: B027 (most formats need nothing)
+        """Refuse or warn before any work is done. `out` is where the finished output will lie."""
+
+    @staticmethod
+    def stored_bytes(packet: Any) -> float:
+        """About how much of the disk a packet takes."""
+        return len(pickle.dumps(packet))
 
     @staticmethod
     @abstractmethod
@@ -62,6 +74,11 @@ class FolderWriter(Writer):
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         super().__init__(path, provenance, count, with_images)
         path.mkdir()
+
+    @staticmethod
+    def edited(folder: Path) -> list[str]:
+        """Those of its files that users are likely to add to, and have."""
+        return []
 
     def add(self, packet: Any) -> None:
         for folder in {name.rpartition("/")[0] for name in packet}:

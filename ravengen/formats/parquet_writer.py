@@ -10,7 +10,7 @@ from ravengen.arrays import Array, groups
 from ravengen.errors import require
 from ravengen.formats import published_meta as meta
 from ravengen.formats.base import FolderWriter
-from ravengen.formats.dataset_card import HUB_SPLITS, dataset_card
+from ravengen.formats.dataset_card import CARD_FILE, HUB_SPLITS, dataset_card, is_edited
 from ravengen.formats.published_xml import encode_xml
 from ravengen.grammar import Configuration
 from ravengen.provenance import Provenance
@@ -54,11 +54,26 @@ class ParquetWriter(FolderWriter):
     suffix = "-parquet"
     batch = 320
     files = r"README\.md|[^/]+/(train|validation|test)-00000-of-00001\.parquet"
+    # Parquet is for publishing, and its card must not understate a leak.
+    states_audit = True
 
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         self.parquet = require("pyarrow.parquet", "parquet")
         super().__init__(path, provenance, count, with_images)
         self.writers: dict[tuple[str, str], Any] = {}
+
+    @classmethod
+    def prepare(cls, out: Path) -> None:
+        require("pyarrow.parquet", "parquet")
+
+    @staticmethod
+    def stored_bytes(packet: Any) -> float:
+        # The XML is compressed as it is written.
+        return sum(table.nbytes - 0.8 * table["metadata"].nbytes for table in packet.values())
+
+    @staticmethod
+    def edited(folder: Path) -> list[str]:
+        return [f"your changes to {CARD_FILE}"] if is_edited(folder / CARD_FILE) else []
 
     @staticmethod
     def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
@@ -106,7 +121,7 @@ class ParquetWriter(FolderWriter):
     def finish(self, provenance: Provenance) -> None:
         for writer in self.writers.values():
             writer.close()
-        (self.path / "README.md").write_text(dataset_card(provenance, list(self.writers)), "utf-8")
+        (self.path / CARD_FILE).write_text(dataset_card(provenance, list(self.writers)), "utf-8")
         super().finish(provenance)
 
     def close(self) -> None:

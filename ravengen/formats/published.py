@@ -1,6 +1,7 @@
 """The published layout: `<configuration>/RAVEN_<k>_<split>.npz` and `.xml`, from any generator."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
@@ -35,6 +36,20 @@ class PublishedWriter(FolderWriter):
     suffix = ""
     files = r"(?P<puzzle>[^/]+/RAVEN_\d+_(train|val|test))\.(npz|xml)"
 
+    @classmethod
+    def prepare(cls, out: Path) -> None:
+        path = str(out.resolve())
+        if word := next((word for word in SPLITS if word in path), None):
+            effect = f"several published loaders will put every puzzle into their '{word}' split"
+        elif (word := "rule") in path:
+            effect = "two published loaders will skip every puzzle"
+        else:
+            return
+        warnings.warn(
+            f"the path {path} contains '{word}', so {effect}. Move or rename it before using them.",
+            stacklevel=4,
+        )
+
     @staticmethod
     def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
         files = {}
@@ -57,18 +72,6 @@ class PublishedWriter(FolderWriter):
             if xml:
                 files[f"{stem}.xml"] = xml.encode()
         return files
-
-
-def loader_warning(out: Path) -> str | None:
-    """Why existing loaders would misread a dataset at this path, if they would."""
-    path = str(out.resolve())
-    if word := next((word for word in SPLITS if word in path), None):
-        effect = f"several published loaders will put every puzzle into their '{word}' split"
-    elif (word := "rule") in path:
-        effect = "two published loaders will skip every puzzle"
-    else:
-        return None
-    return f"the path {path} contains '{word}', so {effect}. Move or rename it before using them."
 
 
 class _Entry(NamedTuple):
