@@ -217,3 +217,23 @@ def test_fuzzed_files_are_read_or_refused(form, pattern, edits):
     finally:
         path.write_bytes(original)
     assert outcome
+
+
+def test_a_damaged_hdf5_file_gives_the_same_puzzles_or_is_refused():
+    def read():
+        with ravengen.open_dataset("data.h5") as dataset:
+            pixels = zlib.crc32(dataset.images(range(2)))
+            return dataset.provenance, dataset.measure_fingerprint(), pixels
+
+    path = ravengen.generate("fair", "data.h5", num_samples=2, configs="Center").path
+    original, truth, refused = np.fromfile(path, np.uint8), read(), 0
+    random = np.random.default_rng(0)
+    for at in random.choice(np.flatnonzero(original), 400):
+        content = original.copy()
+        content[at] ^= random.integers(1, 256)
+        content.tofile(path)
+        try:
+            assert read() == truth
+        except RavenError:
+            refused += 1
+    assert refused > 200

@@ -33,8 +33,8 @@ class Writer(ABC):
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         self.path = path
 
-    @classmethod
-    def prepare(cls, out: Path) -> None:  # noqa: B027 (most formats need nothing)
+    @classmethod  # noqa: B027 (most formats need nothing)
+    def prepare(cls, out: Path) -> None:
         """Refuse or warn before any work is done. `out` is where the finished output will lie."""
 
     @staticmethod

@@ -20,7 +20,7 @@ from ravengen.provenance import MAX_PROVENANCE_BYTES, Provenance, check_format_v
 from ravengen.puzzles import COLUMNS, Puzzles
 from ravengen.rendering.compressed import draw_compressed
 
-_FORMAT = "ravengen"
+_FORMAT = b"ravengen"
 # Puzzles per chunk. Each divides a batch, so that workers can compress whole chunks.
 _CHUNKS = {**dict.fromkeys(COLUMNS, BATCH), "cells": 20, "image": 1}
 _MAX_CHUNK_BYTES = 64 * 2**20
@@ -39,7 +39,8 @@ class Hdf5Writer(Writer):
 
     def __init__(self, path: Path, provenance: Provenance, count: int, with_images: bool) -> None:
         super().__init__(path, provenance, count, with_images)
-        self.file = h5py.File(path, "w", locking=False)
+        # From 1.10 on, HDF5 keeps checksums of its own tables.
+        self.file = h5py.File(path, "w", libver=("v110", "v110"), locking=False)
         self.written = 0
         self.arrays = {
             name: self.file.create_dataset(
@@ -82,9 +83,10 @@ class Hdf5Writer(Writer):
         if provenance.recipe:
             attrs["variant"], attrs["seed"] = provenance.recipe.variant, provenance.recipe.seed
         attrs["configurations"] = [configuration.name for configuration in provenance.catalogue]
-        attrs["provenance"] = provenance.to_json().decode()
+        # What we read back has a fixed length: HDF5 can hang on a damaged heap of other strings.
+        attrs["provenance"] = np.bytes_(provenance.to_json())
         attrs["format_version"] = provenance.format_version
-        attrs["format"] = _FORMAT
+        attrs["format"] = np.bytes_(_FORMAT)
         try:
             self.file.close()
         except RuntimeError as error:
@@ -147,7 +149,7 @@ class _File:
     def __init__(self, path: Path) -> None:
         self.file = file = h5py.File(path, "r")
         try:
-            if str(file.attrs.get("format")) != _FORMAT:
+            if np.bytes_(file.attrs.get("format", "")) != _FORMAT:
                 raise RavenError("an HDF5 file, but not a finished ravengen dataset")
             check_format_version(file.attrs.get("format_version"))
             text = file.attrs["provenance"]
