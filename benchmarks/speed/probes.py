@@ -4,6 +4,7 @@
 """
 
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -13,10 +14,14 @@ from importlib import import_module
 from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
+import deflate
 import numpy as np
 
 import ravengen
+from ravengen.compression import zlib_stream
+from ravengen.formats.published_xml import encode_xml
 
 _SECONDS = 4.0
 _BATCH = 64
@@ -88,6 +93,27 @@ def read(path: str) -> Measured:
         for _ in dataset.each_image(rows, dataset[rows]):
             pass
     return len(dataset), time.perf_counter() - start
+
+
+def codec(name: str) -> Measured:
+    """One library call per puzzle and nothing else: the most that a format could reach."""
+    puzzles = ravengen.sample("fair", num_samples=20)
+    images = ravengen.draw(puzzles)
+    calls: dict[str, tuple[Callable[[Any], object], Iterable[Any]]] = {
+        "deflate": (zlib_stream, images),
+        "inflate": (lambda z: deflate.zlib_decompress(z, images[0].size), map(zlib_stream, images)),
+        "parse XML": (ElementTree.fromstring, encode_xml(puzzles, images.shape[-1])),
+    }
+    call, inputs = calls[name]
+    return _for_a_while(call(one) is not None for one in cycle(list(inputs)))
+
+
+def copy(path: str, puzzles: str) -> Measured:
+    """The same for the disk."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        start = time.perf_counter()
+        (shutil.copytree if Path(path).is_dir() else shutil.copyfile)(path, Path(folder, "copy"))
+        return int(puzzles), time.perf_counter() - start
 
 
 def numpy_loop(path: str) -> Measured:

@@ -34,6 +34,10 @@ class Timing:
         self.per_core = self.puzzles / self.seconds / self.cores if self.puzzles else None
 
 
+class DiskTooSmallError(RavenError):
+    pass
+
+
 class Finished(NamedTuple):
     seconds: float
     peak_megabytes: int | None
@@ -57,7 +61,10 @@ def run_process(arguments: list[str], folder: Path) -> Finished:
         errors.seek(0)
         # The audit's verdicts are exit codes too.
         if process.returncode not in ((0, 1, 3) if "audit" in arguments else (0,)):
-            raise RavenError(f"{' '.join(arguments)} failed: {errors.read()[-500:]}")
+            reason = errors.read()[-500:]
+            is_full = "MB free" in reason or "No space left" in reason
+            error = DiskTooSmallError if is_full else RavenError
+            raise error(f"{' '.join(arguments)} failed: {reason}")
         return Finished(seconds, peak, output.read())
 
 

@@ -8,13 +8,13 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.speed.stopwatch import Stopwatch, Timing, run_process
+from benchmarks.speed.stopwatch import DiskTooSmallError, Stopwatch, Timing, run_process
 from ravengen.errors import RavenError
 from ravengen.grammar import CONFIGURATIONS
 from ravengen.recipe import VARIANTS
 from ravengen.workers import available_cores
 
-GROUPS = ("main", "variants", "formats", "tools", "loaders", "model")
+GROUPS = ("main", "variants", "formats", "tools", "loaders", "harness", "model")
 _SUFFIXES = {"h5": ".h5", "npz": "-npz", "parquet": "-parquet", "png": "-png", "jsonl": ".jsonl"}
 
 
@@ -65,11 +65,13 @@ class _Suite:
         return name
 
     def main(self) -> None:
-        peer = self.peer
+        peer, cores = self.peer, available_cores()
         self.watch.median(lambda: self._time_generating("generate", "fair.h5", against=peer))
         self._time_generating("generate --no-images", "bare.h5", "--no-images")
         self._time_generating("generate --format npz", "fair-npz", "--format npz")
-        self.watch.probe("draw()", "draw", against=self.peer)
+        self.watch.probe("draw()", "draw", against=peer)
+        self.watch.probe("deflate alone", "codec", "deflate", against=peer, copies=cores)
+        self.watch.probe("copy the h5 file", "copy", "fair.h5", self.count, against=peer)
         for package in ("ravengen", "benchmarks"):
             self.watch.command(f"{package} --help", f"{package} --help", None)
 
@@ -81,6 +83,11 @@ class _Suite:
                     f"generate {variant} {flags}".strip(), "other.h5", flags, variant, fair
                 )
         self._remove("other.h5")
+        for flags in ("--shards 10", "--holdout size", "--range color=0..6"):
+            self._time_generating(
+                f"generate {flags}", "other", f"--no-images {flags}", against=fair
+            )
+        self._remove("other")
         for variant in VARIANTS:
             self.watch.probe(f"sample() {variant}", "sample", variant, self.count)
         for configuration in CONFIGURATIONS:
@@ -89,27 +96,30 @@ class _Suite:
             )
             self.watch.probe(f"draw() {configuration.title}", "draw", configuration.name)
 
+    def _look_at(self, name: str, label: str) -> None:
+        for tool in ("info", "verify", "audit"):
+            self.watch.command(f"{tool} {label}", f"ravengen {tool} {name}", self.count)
+        last = f"{CONFIGURATIONS[-1].name}-{self.samples - 1}"
+        self.watch.command(f"show {label}", f"ravengen show {name} {last} --out one.png", None)
+
     def formats(self) -> None:
-        source = self._stored("h5")
+        watch, source = self.watch, self._stored("h5")
+        for name in ("inflate", "parse XML"):
+            watch.probe(f"{name} alone", "codec", name)
         for kind, suffix in _SUFFIXES.items():
             name = f"copy{suffix}"
-            self.watch.command(
-                f"export to {kind}",
-                f"ravengen export {source} --format {kind} --out {name}",
-                self.count,
-            )
+            line = f"ravengen export {source} --format {kind} --out {name}"
+            watch.command(f"export to {kind}", line, self.count)
+            watch.probe(f"copy the {kind} output", "copy", name, self.count)
             if kind not in ("png", "jsonl"):
-                self.watch.probe(f"read {kind}", "read", name)
-                self.watch.command(f"info {kind}", f"ravengen info {name}", self.count)
-                self.watch.command(
-                    f"show {kind}", f"ravengen show {name} {self.count - 1} --out one.png", None
-                )
+                watch.probe(f"read {kind}", "read", name)
+            if kind in ("npz", "parquet"):
+                self._look_at(name, kind)
             self._remove(name)
 
     def tools(self) -> None:
-        for kind, name in (("", self._stored("h5")), (", no images", self._stored("bare"))):
-            for tool in ("verify", "audit"):
-                self.watch.command(f"{tool}{kind}", f"ravengen {tool} {name}", self.count)
+        self._look_at(self._stored("h5"), "h5")
+        self._look_at(self._stored("bare"), "no images")
 
     def loaders(self) -> None:
         watch = self.watch
@@ -129,6 +139,16 @@ class _Suite:
         )
         watch.probe("DataLoader, uncompressed npz", "loader", "foreign", against=plain)
 
+    def harness(self) -> None:
+        data, tested = self._stored("bare"), self.count // 5
+        for job, line in {
+            "run solver": f"run solver --data {data}",
+            "run solver, audit known": f"run solver --data {data} --seed 1",
+            "score": f"score {self._stored('jsonl')} --data {data}",
+        }.items():
+            self.watch.command(job, f"benchmarks {line}", tested)
+        self.watch.command("report", "benchmarks report", None)
+
     def model(self) -> None:
         line = f"benchmarks run model --data {self._stored('bare')} --json"
         _, peak, output = run_process(line.split(), self.watch.folder)
@@ -137,6 +157,11 @@ class _Suite:
         self.watch.add(
             Timing("solve", result["scored_on"]["count"], result["seconds"]["solve"], cores)
         )
+        for job in (f"explain {self._stored('bare')} 0", "memory"):
+            self.watch.command(job.split()[0], f"benchmarks {job}", None)
+        for name in ("model", "resnet", "blind", "scl"):
+            line = f"benchmarks run {name} --quick --data {self._stored('bare')}"
+            self.watch.command(f"run {name} --quick", line, None)
 
 
 def measure(
@@ -150,7 +175,10 @@ def measure(
             suite = _Suite(Stopwatch(Path(scratch), log), count)
             for group in GROUPS:
                 if group in groups or "all" in groups:
-                    getattr(suite, group)()
+                    try:
+                        getattr(suite, group)()
+                    except DiskTooSmallError:
+                        log(f"The disk is too small for the rest of {group} at {count:,} puzzles.")
             timings += suite.watch.timings
     return timings
 

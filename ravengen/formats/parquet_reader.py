@@ -94,11 +94,11 @@ class ParquetDataset(Dataset):
         path = self._paths[number]
         with reading(path):
             file = self._files[number].get()
-            ids = file.file.read(["id"], use_threads=False)["id"].to_numpy()
-            index = ids.astype(np.int64, casting="safe")
-            check_column("index", index, 0)
-            if not len(index):
+            # Arrow's own conversion to NumPy would import pandas.
+            if not (ids := file.file.read(["id"], use_threads=False)["id"].to_pylist()):
                 return np.empty((5, 0), dtype=np.int64)
+            index = np.array(ids).astype(np.int64, casting="safe")
+            check_column("index", index, 0)
             split = _SPLIT_IN_NAME.search(path.name) or _SPLIT_IN_NAME.search(path.parent.name)
             if not split:
                 raise RavenError("its name says neither train, validation nor test")
@@ -113,7 +113,7 @@ class ParquetDataset(Dataset):
             return named
         line = file.row(0, ("structure", "metadata"))
         if line.get("metadata"):
-            return read_xml(line["metadata"], Puzzles.blank(self._catalogue, 1), 0, None)
+            return read_xml(line["metadata"].encode(), Puzzles.blank(self._catalogue, 1), 0, None)
         return meta.configuration_named(line["structure"][0], None)
 
     def _in_file_order(self, rows: Array) -> list[int]:
@@ -148,7 +148,8 @@ class ParquetDataset(Dataset):
                 check_column("target", np.array([line["target"]]), 0)
                 puzzles.target[i] = line["target"]
                 if line.get("metadata"):
-                    read_xml(line["metadata"], puzzles, i, self.configurations[puzzles.config[i]])
+                    configuration = self.configurations[puzzles.config[i]]
+                    read_xml(line["metadata"].encode(), puzzles, i, configuration)
                 elif line.get("meta_matrix"):
                     puzzles.rules[i], puzzles.layout_attr[i] = meta.read_meta_matrix(
                         np.array(line["meta_matrix"])

@@ -1,8 +1,10 @@
 """The published XML of one puzzle: every panel's objects, then the rules."""
 
 import json
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from operator import itemgetter
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
@@ -29,6 +31,9 @@ from ravengen.rendering.masks import coverage
 from ravengen.rendering.panels import windows
 
 _XML_NAMES = [attribute.title() for attribute in ATTRIBUTES]
+_LEVELS = itemgetter("Type", "Size", "Color", "Angle")
+# Masks and turned boxes follow from the rest, and would take half of the parser's time.
+_UNREAD = re.compile(rb' mask="[^"]*"(?: real_bbox="[^"]*")?')
 
 
 def _numbers(values: Sequence[float]) -> str:
@@ -121,7 +126,11 @@ def _refuse_doctype(*_: object) -> NoReturn:
     raise RavenError("XML with a DOCTYPE or entities is not read")
 
 
-@lru_cache(maxsize=1024)
+@cache
+def _slot_finder(component: Component) -> Callable[[str], int]:
+    return lru_cache(maxsize=256)(partial(_slot_number, component.slots))
+
+
 def _slot_number(slots: tuple[Slot, ...], bbox: str) -> int:
     distances = np.abs(np.array(slots)[:, :2] - json.loads(bbox)[:2]).max(axis=1)
     if not distances.min() < 0.02:
@@ -129,15 +138,13 @@ def _slot_number(slots: tuple[Slot, ...], bbox: str) -> int:
     return int(distances.argmin())
 
 
-def read_xml(
-    data: bytes | str, into: Puzzles, row: int, expected: Configuration | None
-) -> Configuration:
+def read_xml(data: bytes, into: Puzzles, row: int, expected: Configuration | None) -> Configuration:
     """Fill one row's attributes and rules, and return its configuration."""
     elements: list[tuple[str, dict[str, str]]] = []
     parser = expat.ParserCreate()
     parser.StartDoctypeDeclHandler = _refuse_doctype
     parser.StartElementHandler = lambda tag, attributes: elements.append((tag, attributes))
-    parser.Parse(data, True)
+    parser.Parse(_UNREAD.sub(b"", data), True)
 
     layouts: list[_Layout] = []
     nodes, rules = ["Scene"], []
@@ -167,19 +174,19 @@ def read_xml(
         raise RavenError(f"it needs {count} layouts in each panel and {4 * count} rules")
 
     places, levels = list[int](), list[str]()
+    finders = [_slot_finder(part) for part in configuration.components]
     for layout in layouts:
-        slots = configuration.components[layout.component].slots
+        slot_number = finders[layout.component]
         start = (layout.panel * MAX_COMPONENTS + layout.component) * MAX_SLOTS
         if not layout.entities:
             raise RavenError(f"panel {layout.panel} has a layout with no Entity")
         for entity in layout.entities:
-            places.append(start + _slot_number(slots, entity["bbox"]))
-            levels += entity["Type"], entity["Size"], entity["Color"], entity["Angle"]
+            places.append(start + slot_number(entity["bbox"]))
+            levels += _LEVELS(entity)
     if len(set(places)) < len(places):
         raise RavenError("two Entity elements share a slot")
-    into.cells[row].reshape(-1, 4)[places] = np.array(list(map(int, levels)), np.int8).reshape(
-        -1, 4
-    )
+    objects = np.fromiter(map(int, levels), np.int8, len(levels))
+    into.cells[row].reshape(-1, 4)[places] = objects.reshape(-1, 4)
     into.uniformity[row, :count] = [
         int(layout.attributes["Uniformity"]) for layout in layouts[:count]
     ]

@@ -35,6 +35,7 @@ def _unturned(shape: int, pixels: int, degrees: int, size: int) -> Array:
         return _shipped()[f"{shape}-{pixels}-{degrees}"]
 
 
+@lru_cache(maxsize=1024)
 def coverage(shape: int, side: float, size_level: int, angle_level: int, size: int) -> Array:
     """The whole shape and its fill, 0-255, centred in a square of odd side: (2, side, side)."""
     quarters, degrees = divmod(ANGLES[angle_level], 90)
