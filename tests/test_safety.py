@@ -212,6 +212,7 @@ def test_an_interrupted_run_resumes_at_its_last_finished_stage(bench, stored, bl
     )
     process = start(line, "benchmarks")
     (saved,) = wait_for(lambda: list(Path().glob("runs/*/cnn-*.safetensors")))
+    time.sleep(random.Random(blow.name).uniform(0, 0.1))
     os.killpg(process.pid, blow)
     assert "Traceback" not in process.communicate(timeout=60)[1]
     assert not list(Path().glob("runs/*/result.json"))

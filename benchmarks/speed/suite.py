@@ -85,7 +85,7 @@ class _Suite:
         self._remove("other.h5")
         for flags in ("--shards 10", "--holdout size", "--range color=0..6"):
             self._time_generating(
-                f"generate {flags}", "other", f"--no-images {flags}", against=fair
+                f"generate --no-images {flags}", "other", f"--no-images {flags}", against=fair
             )
         self._remove("other")
         for variant in VARIANTS:
