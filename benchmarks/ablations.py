@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.harness import Job
+from benchmarks.job import Job
 from ravengen.constraints import REGIMES
 from ravengen.errors import RavenError
 from ravengen.grammar import CONFIGURATIONS

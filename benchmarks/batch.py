@@ -5,7 +5,8 @@ from contextlib import closing
 from functools import partial
 from importlib.util import find_spec
 
-from benchmarks.harness import Harness, Job
+from benchmarks.harness import Harness
+from benchmarks.job import Job
 from benchmarks.results import Result
 from ravengen.errors import require
 from ravengen.progress import progress_bar

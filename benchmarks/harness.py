@@ -2,12 +2,11 @@
 
 import os
 import re
-import shlex
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from baselines.checkpoints import Checkpoints, short_hash
 from baselines.interface import Environment, Model
 from benchmarks.asking import ask
 from benchmarks.data import Data, DataLike
+from benchmarks.job import Job
 from benchmarks.registry import build, code_version, full_settings
 from benchmarks.results import RESULT_FILE, Result, read_results
 from benchmarks.run_folder import Card, load_model, read_seen, run_folder_of
@@ -24,72 +24,12 @@ from benchmarks.scoring import make_result, whole_families
 from ravengen.arrays import Array
 from ravengen.auditing.overlap import repeats
 from ravengen.errors import RavenError
-from ravengen.recipe import MAX_SEED
 from ravengen.rendering.panels import draw
 from ravengen.sampling import sample_at
 from ravengen.statistics import Estimate
 
 _TWIN_FAMILIES = 1400
 _DIAGNOSED = 3500
-
-
-@dataclass(frozen=True)
-class Job:
-    """`data` and `test_data` are paths, recipes, or names of variants."""
-
-    model: str
-    data: DataLike | None = None
-    test_data: DataLike | None = None
-    """Score on every puzzle of this, and not on a split of `data`."""
-    seed: int = 0
-    settings: Mapping[str, object] = field(default_factory=dict)
-    split: str = "test"
-    train_puzzles: int | None = None
-    checkpoint: Path | None = None
-    device: str = "auto"
-    quick: bool = False
-    out: Path = Path("runs")
-    experiment: str | None = None
-    condition: str | None = None
-    command: str | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.seed <= MAX_SEED:
-            raise RavenError(f"a model's seed is a number from 0 to {MAX_SEED}, not {self.seed}")
-        if self.train_puzzles is not None and self.train_puzzles < 1:
-            raise RavenError(f"train-puzzles must be at least 1, not {self.train_puzzles}")
-        if self.checkpoint and (self.settings or self.train_puzzles or self.seed):
-            raise RavenError("a checkpoint is not trained again, so it takes no settings or seeds")
-        if self.test_data and self.split != "test":
-            raise RavenError("--test-data scores every puzzle, so it takes no --split")
-        if not (self.data or (self.checkpoint and self.test_data)):
-            raise RavenError("name the data to train on, or a checkpoint and data to score it on")
-
-    @property
-    def scored_split(self) -> str:
-        return "all" if self.test_data else self.split
-
-    def as_command(self) -> str:
-        options = {
-            "--data": self.data,
-            "--test-data": self.test_data,
-            "--checkpoint": self.checkpoint,
-            "--seed": self.seed or None,
-            "--split": self.split if self.split != "test" else None,
-            "--train-puzzles": self.train_puzzles,
-        }
-        words = [
-            word
-            for name, value in options.items()
-            if value is not None
-            for word in (name, str(value))
-        ]
-        words += [
-            word for pair in self.settings.items() for word in ("--set", "{}={}".format(*pair))
-        ]
-        return self.command or shlex.join(
-            ["benchmarks", "run", self.model, *words, *["--quick"] * self.quick]
-        )
 
 
 class NotFirstProcessError(Exception):

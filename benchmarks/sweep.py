@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from benchmarks.batch import run_all
-from benchmarks.harness import Job
+from benchmarks.job import Job
 from benchmarks.registry import full_settings
 from benchmarks.results import Result, by_series, mean_and_spread
 from ravengen.errors import RavenError

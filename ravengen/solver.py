@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 
 from ravengen.arrays import BIT_COUNT, Array, groups
+from ravengen.domains import Domain
 from ravengen.grammar import ATTRIBUTES, OBJECT_LEVELS, RULED, Configuration
-from ravengen.rules import NO_VALUE, Constant, Domain, Rule, rules_on
+from ravengen.rules import NO_VALUE, Constant, Rule, rules_on
 
 # A panel whose objects differ gets a value from here up that names their multiset.
 MIXED = 1 << 40

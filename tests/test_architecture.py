@@ -7,7 +7,8 @@ ROOT = Path(__file__).parents[1]
 ROOMS = [
     ["version", "errors", "arrays", "progress"],
     ["grammar", "compression", "stream", "statistics", "staging", "workers", "pages"],
-    ["rules", "charts"],
+    ["domains", "charts"],
+    ["rules"],
     ["solver", "constraints"],
     ["puzzles", "recipe"],
     ["sampling", "rendering", "provenance", "wording"],

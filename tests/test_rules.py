@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ravengen.arrays import BIT_COUNT
+from ravengen.domains import Domain
 from ravengen.grammar import CONFIGURATIONS, RULE_GROUPS
-from ravengen.rules import Arithmetic, DistributeThree, Domain, Progression, drawable_rules
+from ravengen.rules import Arithmetic, DistributeThree, Progression, drawable_rules
 from ravengen.stream import Stream, first_accepted
 
 STREAM = Stream.named("rules", np.arange(4000))

@@ -90,7 +90,8 @@ def run(
       benchmarks run model --data sealed --seeds 3
       benchmarks run model --checkpoint runs/<folder> --test-data RAVEN-10000
     """
-    from benchmarks.harness import Harness, Job, NotFirstProcessError
+    from benchmarks.harness import Harness, NotFirstProcessError
+    from benchmarks.job import Job
     from ravengen.formats import open_or_generate
 
     for source in data:

@@ -17,7 +17,7 @@ from ravengen.auditing.verdict import judge
 from ravengen.dataset import Dataset, Generated
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, NoDatasetError, open_dataset
-from ravengen.formats.published import INFERRED_ANSWERS
+from ravengen.formats.published_reader import INFERRED_ANSWERS
 from ravengen.formats.tree import is_clutter
 from ravengen.grammar import SPLITS
 from ravengen.recipe import VARIANTS, Recipe

@@ -10,7 +10,8 @@ from ravengen.formats.hdf5 import Hdf5Dataset, Hdf5Writer
 from ravengen.formats.jsonl import JsonlWriter
 from ravengen.formats.parquet_reader import ParquetDataset
 from ravengen.formats.parquet_writer import ParquetWriter
-from ravengen.formats.published import PublishedDataset, PublishedWriter, holds_puzzles
+from ravengen.formats.published_reader import PublishedDataset, holds_puzzles
+from ravengen.formats.published_writer import PublishedWriter
 from ravengen.formats.shards import ShardedDataset, shard_files
 from ravengen.formats.sheets import SheetWriter
 from ravengen.formats.tree import Archive, Folder, Tree

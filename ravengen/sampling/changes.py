@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ravengen.arrays import Array
+from ravengen.domains import domain_of
 from ravengen.grammar import RULED
-from ravengen.rules import domain_of
 from ravengen.sampling.matrix import Plan
 from ravengen.stream import mix
 

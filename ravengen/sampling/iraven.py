@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ravengen.arrays import BIT_COUNT, BITS, Array, mask_of, span_mask
+from ravengen.domains import domain_of
 from ravengen.grammar import ATTRIBUTES, RULED
-from ravengen.rules import domain_of
 from ravengen.sampling.changes import FIRST_RULED, NUMBER, POSITION, Candidates, other_values
 from ravengen.sampling.factorial import draw_versions
 from ravengen.sampling.matrix import Matrix, compose

@@ -11,8 +11,9 @@ import numpy as np
 
 from ravengen.arrays import Array, groups
 from ravengen.constraints import Constraints
+from ravengen.domains import domain_of
 from ravengen.grammar import ANGLES, RULE_GROUPS, RULED, UNIFORM, Component
-from ravengen.rules import Constant, Rule, domain_of, drawable_rules
+from ravengen.rules import Constant, Rule, drawable_rules
 from ravengen.solver import Reading, panel_values
 from ravengen.stream import Stream, first_accepted
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ravengen.arrays import BIT_COUNT, BITS, Array, groups, mask_of, span_mask
+from ravengen.domains import domain_of
 from ravengen.grammar import ANGLES, ATTRIBUTES, RULED
-from ravengen.rules import domain_of
 from ravengen.sampling.changes import FIRST_RULED, NUMBER, Candidates, other_values, panel_keys
 from ravengen.sampling.matrix import Matrix, compose
 from ravengen.stream import Stream

@@ -1,12 +1,10 @@
-"""The published layout: `<configuration>/RAVEN_<k>_<split>.npz` and `.xml`, from any generator."""
+"""Reading the published npz + xml layout, from any generator."""
 
 import re
-import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +12,11 @@ from ravengen.arrays import Array
 from ravengen.dataset import Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats import published_meta as meta
-from ravengen.formats.base import FolderWriter, check_column, reading
-from ravengen.formats.npz_file import NpzFile, encode_npz
-from ravengen.formats.published_xml import encode_xml, read_xml
+from ravengen.formats.base import check_column, reading
+from ravengen.formats.npz_file import NpzFile
+from ravengen.formats.published_xml import read_xml
 from ravengen.formats.tree import Tree, read_provenance
 from ravengen.grammar import SPLITS, Configuration
-from ravengen.provenance import Provenance
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import MAX_SIZE, MIN_SIZE
 from ravengen.rendering.panels import draw
@@ -30,48 +27,6 @@ INFERRED_ANSWERS = (
     "Puzzles without an npz have no stored answer or pixels. The solver names their answers, "
     "so those cannot be checked, and ravengen draws their pixels."
 )
-
-
-class PublishedWriter(FolderWriter):
-    suffix = ""
-    files = r"(?P<puzzle>[^/]+/RAVEN_\d+_(train|val|test))\.(npz|xml)"
-
-    @classmethod
-    def prepare(cls, out: Path) -> None:
-        path = str(out.resolve())
-        if word := next((word for word in SPLITS if word in path), None):
-            effect = f"several published loaders will put every puzzle into their '{word}' split"
-        elif (word := "rule") in path:
-            effect = "two published loaders will skip every puzzle"
-        else:
-            return
-        warnings.warn(
-            f"the path {path} contains '{word}', so {effect}. Move or rename it before using them.",
-            stacklevel=4,
-        )
-
-    @staticmethod
-    def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
-        files = {}
-        parts = images or (), encode_xml(puzzles, provenance.size), meta.meta_matrices(puzzles)
-        for row, (image, xml, matrix) in enumerate(zip(*parts, strict=True)):
-            configuration = puzzles.configurations[puzzles.config[row]]
-            stem = f"{configuration.name}/RAVEN_{puzzles.index[row]}_{SPLITS[puzzles.split[row]]}"
-            target = np.array(puzzles.target[row], dtype="<i8")
-            files[f"{stem}.npz"] = encode_npz(
-                {
-                    "image": image,
-                    "target": target,
-                    "predict": target,
-                    "meta_matrix": matrix,
-                    "meta_target": matrix.max(axis=0),
-                    "structure": np.array(meta.structure(configuration), dtype="S"),
-                    "meta_structure": meta.meta_structure(configuration),
-                }
-            )
-            if xml:
-                files[f"{stem}.xml"] = xml.encode()
-        return files
 
 
 class _Entry(NamedTuple):

@@ -1,0 +1,59 @@
+"""Writing the published layout: `<configuration>/RAVEN_<k>_<split>.npz` and `.xml`."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ravengen.arrays import Array
+from ravengen.formats import published_meta as meta
+from ravengen.formats.base import FolderWriter
+from ravengen.formats.npz_file import encode_npz
+from ravengen.formats.published_xml import encode_xml
+from ravengen.grammar import SPLITS
+from ravengen.provenance import Provenance
+from ravengen.puzzles import Puzzles
+
+
+class PublishedWriter(FolderWriter):
+    suffix = ""
+    files = r"(?P<puzzle>[^/]+/RAVEN_\d+_(train|val|test))\.(npz|xml)"
+
+    @classmethod
+    def prepare(cls, out: Path) -> None:
+        path = str(out.resolve())
+        if word := next((word for word in SPLITS if word in path), None):
+            effect = f"several published loaders will put every puzzle into their '{word}' split"
+        elif (word := "rule") in path:
+            effect = "two published loaders will skip every puzzle"
+        else:
+            return
+        warnings.warn(
+            f"the path {path} contains '{word}', so {effect}. Move or rename it before using them.",
+            stacklevel=4,
+        )
+
+    @staticmethod
+    def encode(puzzles: Puzzles, images: Iterable[Array] | None, provenance: Provenance) -> Any:
+        files = {}
+        parts = images or (), encode_xml(puzzles, provenance.size), meta.meta_matrices(puzzles)
+        for row, (image, xml, matrix) in enumerate(zip(*parts, strict=True)):
+            configuration = puzzles.configurations[puzzles.config[row]]
+            stem = f"{configuration.name}/RAVEN_{puzzles.index[row]}_{SPLITS[puzzles.split[row]]}"
+            target = np.array(puzzles.target[row], dtype="<i8")
+            files[f"{stem}.npz"] = encode_npz(
+                {
+                    "image": image,
+                    "target": target,
+                    "predict": target,
+                    "meta_matrix": matrix,
+                    "meta_target": matrix.max(axis=0),
+                    "structure": np.array(meta.structure(configuration), dtype="S"),
+                    "meta_structure": meta.meta_structure(configuration),
+                }
+            )
+            if xml:
+                files[f"{stem}.xml"] = xml.encode()
+        return files
