@@ -17,7 +17,7 @@ from baselines.interface import Environment, Model
 from benchmarks.asking import ask
 from benchmarks.data import Data, DataLike
 from benchmarks.job import Job
-from benchmarks.registry import build, code_version, full_settings
+from benchmarks.registry import build, check_installed, code_version, full_settings
 from benchmarks.results import RESULT_FILE, Result, read_results
 from benchmarks.run_folder import Card, load_model, read_seen, run_folder_of
 from benchmarks.scoring import make_result, whole_families
@@ -53,6 +53,7 @@ class Harness:
         # Whatever a user's model prints must not end up among the results.
         with redirect_stdout(sys.stderr):
             settings = full_settings(job.model, job.settings, job.quick)
+            check_installed(job.model)
             scored, split = self._load(job.test_data or job.data or "", job.quick), job.scored_split
             if not len(scored.rows(split)):
                 name = scored.dataset.name

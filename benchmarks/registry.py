@@ -124,12 +124,16 @@ def code_version(name: str) -> str:
     return sha256(Path(file).read_bytes()).hexdigest() if file else ""
 
 
+def check_installed(name: str) -> None:
+    if name in MODELS and MODELS[name].settings is not NoSettings:
+        require("torch", "torch")
+        require("safetensors", "torch")
+
+
 def build(name: str, settings: Mapping[str, Any], environment: Environment) -> Model:
     model: Model
     if entry := MODELS.get(name):
-        if entry.settings is not NoSettings:
-            require("torch", "torch")
-            require("safetensors", "torch")
+        check_installed(name)
         return _load(entry.factory)(entry.settings(**full_settings(name, settings)), environment)
     factory = _users_factory(name)
     signature = inspect.signature(factory)

@@ -11,7 +11,7 @@ import ravengen
 from ravengen.auditing.overlap import TURNS_TO_REPEAT
 from ravengen.rendering import geometry, masks
 from ravengen.rendering.compressed import draw_compressed
-from ravengen.rendering.panels import draw_each, draw_panels
+from ravengen.rendering.panels import draw_each
 from ravengen.rendering.png import encode_png
 from ravengen.rendering.resizing import resize
 from ravengen.rendering.sprites import sprite_ids, sprites_for
@@ -51,9 +51,9 @@ def test_only_the_colliding_square_moves():
 
 
 def test_shapes_turn_anticlockwise_and_keep_their_grey():
-    cells = np.full((2, 9, 4), -1, dtype=np.int8)
-    cells[0, 0] = 1, 5, 4, 5
-    panel = draw_panels(cells, ravengen.CONFIGURATIONS[0])
+    puzzle = ravengen.sample("fair", num_samples=1, configs="Center")
+    puzzle.cells[0, 0, 0, 0] = 1, 5, 4, 5
+    panel = ravengen.draw(puzzle)[0, 0]
     assert (panel[80, 80], panel[80, 8], panel[80, 150]) == (140, 0, 255)
 
 

@@ -86,14 +86,6 @@ def _blank(height: int, width: int) -> Array:
     return np.full((height, width), 255, dtype=np.uint8)
 
 
-def draw_panels(cells: Array, configuration: Configuration, size: int = PANEL_SIZE) -> Array:
-    """Panels of one configuration: (..., components, slots, 4) to (..., size, size) uint8."""
-    ids = sprite_ids(cells).reshape(-1, *cells.shape[-3:-1])
-    panels = np.empty((len(ids), size, size), dtype=np.uint8)
-    paste(panels, np.arange(len(ids)), ids, configuration, range(size))
-    return panels.reshape(*cells.shape[:-3], size, size)
-
-
 def draw(puzzles: Puzzles, size: int = PANEL_SIZE) -> Array:
     """The context and candidates of each puzzle: (puzzles, 16, size, size) uint8."""
     panels = np.empty((len(puzzles) * 16, size, size), dtype=np.uint8)
