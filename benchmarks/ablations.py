@@ -67,6 +67,7 @@ EXPERIMENTS = {
             Condition("10% of labels in the VAE", {"vae_labels": 0.1}),
             Condition("1% of labels in the VAE", {"vae_labels": 0.01}),
             Condition("no labels in the VAE", {"vae_labels": 0}),
+            Condition("no labels in the VAE, and the MLP", {"vae_labels": 0, "reasoner": "mlp"}),
             Condition("1% of labels in the CNN too", {"cnn_labels": 0.01, "vae_labels": 0.01}),
         ],
     ),
