@@ -179,6 +179,9 @@ def report(paths: Sequence[Path], stem: Path) -> str:
         blocks += [*section("Inside the three-stage model"), Table(side_by_side(staged))]
     if experiments := [runs for runs in series if runs[0].experiment]:
         blocks += section("Experiments")
+        experiments.sort(
+            key=lambda runs: [*EXPERIMENTS, runs[0].experiment].index(runs[0].experiment)
+        )
         for group in _grouped(experiments, lambda result: result.experiment):
             blocks += _experiment_blocks(group, notes)
     blocks += [
