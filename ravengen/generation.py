@@ -2,15 +2,12 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ravengen.arrays import Array
-from ravengen.auditing.overlap import attribute_keys
-from ravengen.dataset import Dataset, Generated, spans
+from ravengen.dataset import Generated
 from ravengen.errors import RavenError
 from ravengen.formats import open_dataset
 from ravengen.formats.shards import shard_files, shard_name, shard_rows
@@ -18,13 +15,14 @@ from ravengen.output import Output
 from ravengen.provenance import MAX_SHARDS
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
+from ravengen.separation import with_separate_splits
 from ravengen.storing import Written, store
 from ravengen.workers import Workers
 
 
 def sample(variant: str, **options: Any) -> Puzzles:
     """A whole dataset in memory, without pixels. `options` are those of `Recipe.of`."""
-    return Generated(Recipe.of(variant, **options))[:]
+    return Generated(with_separate_splits(Recipe.of(variant, **options), Workers()))[:]
 
 
 def generate(
@@ -51,37 +49,17 @@ def generate(
         if isinstance(variant, Recipe)
         else Recipe.of(variant, **options)
     )
-    dataset, pool = Generated(recipe), Workers(workers, scheduler)
-    output = Output(Path(), format, images, force)
+    output, pool = Output(Path(), format, images, force), Workers(workers, scheduler)
+    dataset = Generated(with_separate_splits(recipe, Workers(workers)))
     is_sharded = shard is not None or shards is not None
     if out is None:
         out = Path("data", dataset.name + ("-shards" if is_sharded else output.writer.suffix))
     output = output.at(Path(out) if is_sharded else out, dataset.name)
-    if recipe.constraints.rules or recipe.constraints.ranges:
-        _check_splits_differ(dataset, Workers(workers))
     if is_sharded:
         return _generate_shards(
             dataset, output, pool, _shards_asked(recipe, shard, shards), progress
         )
     return store(dataset, output, pool, progress=progress)
-
-
-def _check_splits_differ(dataset: Generated, workers: Workers) -> None:
-    """Narrow rules and ranges can leave so few puzzles that one comes up in two splits."""
-    keys = np.concatenate(list(workers.map(partial(_keys, dataset), spans(range(len(dataset))))))
-    split = dataset.listing.split
-    order = np.lexsort((split, keys))
-    repeats = np.count_nonzero((np.diff(keys[order]) == 0) & (np.diff(split[order]) != 0))
-    if repeats:
-        raise RavenError(
-            f"these rules and ranges allow so few puzzles that {repeats:,} would occur "
-            "in two splits. "
-            "Widen them, ask for fewer puzzles, or make one split with --val 0 --test 0"
-        )
-
-
-def _keys(dataset: Dataset, rows: range) -> Array:
-    return attribute_keys(dataset[rows]).context
 
 
 def _shards_asked(

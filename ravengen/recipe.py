@@ -45,6 +45,8 @@ class Recipe:
     size: int = PANEL_SIZE
     twins: bool = False
     constraints: Constraints = field(default_factory=Constraints)
+    redrawn: tuple[tuple[int, int], ...] = ()
+    """A configuration and number for each time that a puzzle was redrawn to keep splits apart."""
 
     def __post_init__(self) -> None:
         if self.variant not in VARIANTS:

@@ -51,6 +51,10 @@ class Stream:
     def fork(self, label: str) -> "Stream":
         return Stream(mix(self.keys ^ _word(label)))
 
+    def varied(self, times: Array) -> "Stream":
+        """Other draws for each puzzle whose `times` is not 0."""
+        return Stream(np.where(times, mix(self.keys + times.astype(np.uint64)), self.keys))
+
     def bits(self, label: str, *shape: int) -> Array:
         """63 random bits per entry."""
         counters = np.arange(prod(shape), dtype=np.uint64) * _GOLDEN + _word(label)

@@ -15,7 +15,7 @@ ROOMS = [
     ["dataset"],
     ["formats"],
     ["auditing", "output"],
-    ["storing"],
+    ["storing", "separation"],
     ["generation", "exporting", "verification", "summary", "showing"],
     ["loaders", "inspect_task"],
     ["cli", "__init__"],

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CROSS, VARIANTS, InMemory, digest
+from helpers import CROSS, VARIANTS, InMemory, digest, same_puzzles
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ravengen
 from ravengen import Component, Configuration, RavenError, Recipe
 from ravengen.auditing.holdout import breaks_holdout
+from ravengen.auditing.overlap import attribute_keys
 from ravengen.constraints import REGIMES
 
 GROUP = {"position": 0, "type": 1, "size": 2, "color": 3}
@@ -46,7 +47,7 @@ def test_rules_and_ranges_are_kept(variant):
         ("--range color=0..0 --range size=3..3 --config Center", "too little room"),
         (
             "--range color=0..1 --range size=0..1 --range type=4..5 --config Center "
-            "--num-samples 3000",
+            "--num-samples 40000",
             "two splits",
         ),
         ("--holdout colour", "unknown holdout"),
@@ -56,6 +57,27 @@ def test_rules_and_ranges_are_kept(variant):
 )
 def test_impossible_requests_are_refused_with_the_reason(cli, flags, reason):
     assert reason in cli(f"generate --variant fair --num-samples 20 {flags}", code=2).stderr
+
+
+@pytest.mark.parametrize(("variant", "count"), [("fair", 1500), ("sealed", 200)])
+def test_a_context_that_chance_puts_in_two_splits_is_redrawn(variant, count):
+    ranges = {"color": (0, 1), "size": (0, 1), "type": (4, 5)}
+    options = {"configs": "Center", "num_samples": count, "ranges": ranges}
+    written = ravengen.generate(variant, "narrow.h5", images=False, **options)
+    puzzles = ravengen.open_dataset("narrow.h5")[:]
+    keys = attribute_keys(puzzles).context
+    assert written.provenance.recipe.redrawn
+    assert len(set(zip(keys, puzzles.split, strict=True))) == len(set(keys))
+    assert same_puzzles(puzzles, ravengen.sample(variant, **options))
+    assert ravengen.verify("narrow.h5") is None
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_rules_that_leave_two_slots_no_room_are_redrawn(variant):
+    slots = [(0.25, 0.25, 0.5, 0.5), (0.75, 0.75, 0.5, 0.5)]
+    two = ravengen.Configuration("two", [ravengen.Component(slots)])
+    puzzles = ravengen.sample(variant, configs=two, num_samples=2000)
+    assert np.array_equal(puzzles.allowed(), np.arange(8) == puzzles.target[:, None])
     assert not list(Path().rglob("*.h5"))
 
 

@@ -30,12 +30,18 @@ VERSION_ATTEMPTS = 24
 
 def draw_puzzles(request: Request) -> Drawn:
     stream = request.stream.fork("sealed")
-    plans, twins, found = _draw_families(request._replace(stream=stream, target=np.empty(0)))
-    rows = np.arange(len(stream))
+    # Twins have one key, so their family is drawn once.
+    _, first, family = np.unique(stream.keys, return_index=True, return_inverse=True)
+    plans, twins, found = _draw_families(
+        request._replace(stream=stream[first], in_test=request.in_test[first], target=np.empty(0))
+    )
     seats = stream.ranks("seats", np.ones((len(stream), 8), dtype=bool))
-    shown = seats[rows, request.target]
-    panels = [np.concatenate([t[rows, shown, :8], t[rows[:, None], seats, 8]], 1) for t in twins]
-    return Drawn(plans, panels, np.zeros((len(stream), 8, len(plans)), dtype=np.int8), found)
+    shown = seats[np.arange(len(stream)), request.target]
+    panels = [
+        np.concatenate([t[family, shown, :8], t[family[:, None], seats, 8]], 1) for t in twins
+    ]
+    changes = np.zeros((len(stream), 8, len(plans)), dtype=np.int8)
+    return Drawn([plan[family] for plan in plans], panels, changes, found[family])
 
 
 def _draw_families(request: Request) -> tuple[list[Plan], list[Array], Array]:
