@@ -1,4 +1,4 @@
-"""Limits on rules and ranges can bring one context up in two splits. The later puzzle is redrawn."""
+"""Custom limits can bring one context up in two splits. The later puzzle is then redrawn."""
 
 from dataclasses import replace
 from functools import partial
