@@ -192,8 +192,11 @@ def test_a_sweep_chooses_on_val_and_resumes(bench, spy):
 def test_speed_times_real_commands(bench):
     timings = json.loads(bench("speed tools --puzzles 70 --json").stdout)["timings"]
     assert [t["job"] for t in timings] == [
-        f"{tool} {form}"
-        for form in ("h5", "no images")
-        for tool in ("info", "verify", "audit", "show")
+        job
+        for name, form in (("fair.h5", "h5"), ("bare.h5", "no images"))
+        for job in (
+            f"generate {name}",
+            *(f"{t} {form}" for t in ("info", "verify", "audit", "show")),
+        )
     ]
     assert timings[0]["per_core"] == pytest.approx(70 / timings[0]["seconds"] / timings[0]["cores"])

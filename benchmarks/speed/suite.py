@@ -61,7 +61,8 @@ class _Suite:
         name = "bare.h5" if kind == "bare" else f"fair{_SUFFIXES[kind]}"
         if not (self.watch.folder / name).exists():
             flags = "--no-images" if kind == "bare" else f"--format {kind}"
-            run_process(self._generate(f"{flags} --out {name}").split(), self.watch.folder)
+            line = self._generate(f"{flags} --out {name}")
+            self.watch.command(f"generate {name}", line, self.count)
         return name
 
     def main(self) -> None:
