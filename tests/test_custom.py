@@ -159,7 +159,7 @@ def test_layouts_of_any_shape_give_sound_puzzles(variant, first, second, seed):
         variant, seed=seed, num_samples=30, configs=Configuration("any", [top, *bottom])
     )
     assert (puzzles.allowed() == (np.arange(8) == puzzles.target[:, None])).all()
-    assert all(len(np.unique(image[8:], axis=0)) == 8 for image in ravengen.draw(puzzles[:3]))
+    assert all(len(set(map(bytes, image[8:]))) == 8 for image in ravengen.draw(puzzles[:3]))
 
 
 @pytest.mark.parametrize(
