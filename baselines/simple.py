@@ -4,8 +4,8 @@ import numpy as np
 
 from baselines.interface import Environment, Split
 from ravengen.arrays import Array
-from ravengen.auditing.overlap import Keys, panel_hashes
 from ravengen.auditing.shortcuts import attribute_values, majority_vote
+from ravengen.overlap import Keys, panel_hashes
 from ravengen.puzzles import Puzzles
 from ravengen.stream import mix
 

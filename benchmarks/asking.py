@@ -8,8 +8,8 @@ import numpy as np
 
 from baselines.interface import Model
 from ravengen.arrays import Array
-from ravengen.auditing.overlap import panel_hashes
 from ravengen.errors import RavenError
+from ravengen.overlap import panel_hashes
 from ravengen.progress import progress_bar
 from ravengen.puzzles import Puzzles
 

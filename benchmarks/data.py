@@ -10,12 +10,12 @@ import numpy as np
 from baselines.checkpoints import short_hash
 from baselines.interface import Split
 from benchmarks.results import Source
-from ravengen.arrays import Array, groups
-from ravengen.auditing.overlap import key_table, panel_hashes
-from ravengen.dataset import Dataset, Subset, spans
+from ravengen.arrays import Array, groups, spans
+from ravengen.dataset import Dataset, Subset
 from ravengen.errors import RavenError
 from ravengen.formats import open_or_generate
 from ravengen.grammar import SPLITS
+from ravengen.overlap import key_table, panel_hashes
 from ravengen.provenance import digest, fingerprint_of, remake_command
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe

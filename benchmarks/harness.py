@@ -22,8 +22,8 @@ from benchmarks.results import RESULT_FILE, Result, read_results
 from benchmarks.run_folder import Card, load_model, read_seen, run_folder_of
 from benchmarks.scoring import make_result, whole_families
 from ravengen.arrays import Array
-from ravengen.auditing.overlap import repeats
 from ravengen.errors import RavenError
+from ravengen.overlap import repeats
 from ravengen.rendering.panels import draw
 from ravengen.sampling import sample_at
 from ravengen.statistics import Estimate

@@ -1,4 +1,4 @@
-"""Array helpers: the shared type, and small sets stored as bit masks."""
+"""Array helpers: the shared type, batches, and small sets stored as bit masks."""
 
 from typing import Any, TypeAlias
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+BATCH = 1000
 
 # Ten bits hold any set of slots and any set of levels.
 BITS = (np.arange(1024)[:, None] >> np.arange(10) & 1).astype(bool)
@@ -28,3 +29,7 @@ def groups(labels: Array) -> list[tuple[int, Array]]:
     """Each label that occurs, with the rows that hold it. Labels are small and not negative."""
     present = np.flatnonzero(np.bincount(labels)).tolist()
     return [(label, np.flatnonzero(labels == label)) for label in present]
+
+
+def spans(rows: range, step: int = BATCH) -> list[range]:
+    return [rows[start : start + step] for start in range(0, len(rows), step)]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from ravengen.arrays import Array
+from ravengen.arrays import BATCH, Array, spans
 from ravengen.errors import RavenError
 from ravengen.grammar import PANEL_SIZE, SPLITS, Configuration, find_configuration
 from ravengen.provenance import Provenance, digest, fingerprint_of
@@ -19,12 +19,12 @@ from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
 from ravengen.rendering.panels import BLOCK_BYTES, draw, draw_each
 from ravengen.sampling import sample_rows
+from ravengen.separation import with_separate_splits
 from ravengen.version import GENERATOR_VERSION
 from ravengen.workers import Workers
 
 Rows = int | slice | range | Sequence[int] | Array
 ALL = slice(None)
-BATCH = 1000
 
 
 class Listing(NamedTuple):
@@ -33,10 +33,6 @@ class Listing(NamedTuple):
     config: Array
     index: Array  # type: ignore[assignment]
     split: Array
-
-
-def spans(rows: range, step: int = BATCH) -> list[range]:
-    return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 
 class Dataset(ABC):
@@ -216,12 +212,19 @@ def _digest(dataset: Dataset, rows: range) -> int:
 
 
 class Generated(Dataset):
-    """A recipe's dataset with no file behind it: every row is made when it is read."""
+    """A recipe's dataset with no file behind it: every row is made when it is read.
+
+    Custom limits first take a pass on `workers` to keep the splits apart. With `as_is` there is
+    none, and the recipe's own `redrawn` holds.
+    """
 
     format = "memory"
     recipe: Recipe
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(
+        self, recipe: Recipe, workers: Workers | None = None, *, as_is: bool = False
+    ) -> None:
+        recipe = recipe if as_is else with_separate_splits(recipe, workers or Workers())
         super().__init__(None, Provenance.of(recipe), len(recipe))
 
     @property

@@ -6,7 +6,7 @@ from pathlib import Path
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, open_dataset
 from ravengen.output import Output
-from ravengen.storing import Written, store
+from ravengen.storing import Written, reserved, write
 from ravengen.workers import Workers
 
 
@@ -29,4 +29,6 @@ def export(
             raise RavenError(
                 f"{output.path} overlaps the dataset being read; choose another output"
             )
-    return store(dataset, output, Workers(workers), progress=progress)
+    pool = Workers(workers)
+    with reserved(dataset, len(dataset), output) as path:
+        return write(dataset, path, output, pool, progress)

@@ -15,14 +15,13 @@ from ravengen.output import Output
 from ravengen.provenance import MAX_SHARDS
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
-from ravengen.separation import with_separate_splits
-from ravengen.storing import Written, store
+from ravengen.storing import Written, check_space, reserved, write
 from ravengen.workers import Workers
 
 
 def sample(variant: str, **options: Any) -> Puzzles:
     """A whole dataset in memory, without pixels. `options` are those of `Recipe.of`."""
-    return Generated(with_separate_splits(Recipe.of(variant, **options), Workers()))[:]
+    return Generated(Recipe.of(variant, **options))[:]
 
 
 def generate(
@@ -50,16 +49,16 @@ def generate(
         else Recipe.of(variant, **options)
     )
     output, pool = Output(Path(), format, images, force), Workers(workers, scheduler)
-    dataset = Generated(with_separate_splits(recipe, Workers(workers)))
+    # Keeping the splits apart can take long, so it waits until nothing else can be refused.
+    draft = Generated(replace(recipe, redrawn=()), as_is=True)
     is_sharded = shard is not None or shards is not None
     if out is None:
-        out = Path("data", dataset.name + ("-shards" if is_sharded else output.writer.suffix))
-    output = output.at(Path(out) if is_sharded else out, dataset.name)
+        out = Path("data", draft.name + ("-shards" if is_sharded else output.writer.suffix))
+    output = output.at(Path(out) if is_sharded else out, draft.name)
     if is_sharded:
-        return _generate_shards(
-            dataset, output, pool, _shards_asked(recipe, shard, shards), progress
-        )
-    return store(dataset, output, pool, progress=progress)
+        return _generate_shards(draft, output, pool, _shards_asked(recipe, shard, shards), progress)
+    with reserved(draft, len(draft), output) as path:
+        return write(Generated(recipe, pool), path, output, pool, progress)
 
 
 def _shards_asked(
@@ -81,45 +80,56 @@ def _shards_asked(
 
 
 def _generate_shards(
-    dataset: Generated,
+    draft: Generated,
     output: Output,
     workers: Workers,
     asked: list[tuple[int, int]],
     progress: bool,
 ) -> Written:
     folder, total = output.path, asked[0][1]
+    paths = {shard: folder / shard_name(*shard) for shard in asked}
+    dataset = _dataset_begun(draft, output, total, set(paths.values()))
+    counts = {shard: len(shard_rows(draft.recipe, *shard)) for shard in asked}
+    missing = {shard for shard in asked if not paths[shard].exists()}
+    check_space(draft, sum(counts[shard] for shard in missing), output)
+    made = 0
+    for shard in asked:
+        if output.force or not paths[shard].exists():
+            own = replace(output, path=paths[shard])
+            with reserved(draft, counts[shard], own) as path:
+                dataset = dataset or Generated(draft.recipe, workers)
+                made += write(dataset, path, own, workers, progress, shard).made
+    path = folder if len(asked) == total else paths[asked[0]]
+    return Written(path, open_dataset(path).provenance, made)
+
+
+def _dataset_begun(
+    draft: Generated, output: Output, total: int, asked: set[Path]
+) -> Generated | None:
+    """The dataset of the shards that are there, with its redraws. It must be the one asked for."""
     if output.format != "h5":
         raise RavenError("shards are HDF5 files; generate them, then export the folder")
-    if folder.is_file():
-        raise RavenError(f"{folder} is a file, and shards go into a folder")
-
-    def made_alike(path: Path) -> bool:
-        stored = open_dataset(path)
-        made, wanted = stored.provenance, dataset.provenance
-        same = (made.recipe, made.generator_version) == (wanted.recipe, wanted.generator_version)
-        return same and stored.stores_images == output.images
-
-    present = shard_files(folder)
+    if output.path.is_file():
+        raise RavenError(f"{output.path} is a file, and shards go into a folder")
+    present = shard_files(output.path)
     if other := next((p for p in present if not p.name.endswith(f"-of-{total:05}.h5")), None):
         raise RavenError(
             f"{other} is from a run with another number of shards; choose another output"
         )
-    asked_paths = {folder / shard_name(*shard): shard for shard in asked}
+    begun = None
     # Shards are replaced one by one, so another dataset would be left half replaced.
-    for path in [*present[:1], *asked_paths.keys() & set(present)]:
+    for path in [*present[:1], *asked.intersection(present)]:
         try:
-            is_other = not made_alike(path)
+            stored = open_dataset(path)
         except RavenError as error:
             raise RavenError(f"{error}. Delete that shard, and run this again") from None
-        if is_other:
+        recipe = stored.recipe
+        if (
+            recipe is None
+            or replace(recipe, redrawn=()) != draft.recipe
+            or stored.provenance.generator_version != draft.provenance.generator_version
+            or stored.stores_images != output.images
+        ):
             raise RavenError(f"{path} is from another dataset; choose another output, or delete it")
-    made = 0
-    for path, shard in asked_paths.items():
-        if output.force or not path.exists():
-            rows = shard_rows(dataset.recipe, *shard)
-            provenance = replace(dataset.provenance, shard=shard)
-            own = replace(output, path=path)
-            store(dataset, own, workers, rows=rows, provenance=provenance, progress=progress)
-            made += len(rows)
-    path = folder if len(asked) == total else folder / shard_name(*asked[0])
-    return Written(path, open_dataset(path).provenance, made)
+        begun = begun or Generated(recipe, as_is=True)
+    return begun

@@ -2,7 +2,8 @@
 
 import shutil
 from collections import deque
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ravengen.arrays import Array
+from ravengen.arrays import Array, spans
 from ravengen.auditing.shortcuts import majority_vote_credit
-from ravengen.dataset import Dataset, Rows, spans
+from ravengen.dataset import Dataset, Rows
 from ravengen.errors import RavenError
+from ravengen.formats.shards import shard_rows
 from ravengen.grammar import PANEL_SIZE
 from ravengen.output import Output
 from ravengen.progress import progress_bar
@@ -62,13 +64,15 @@ def _encode(dataset: Dataset, output: Output, rows: Rows) -> _Encoded:
     return _Encoded(packet, digest(puzzles, dataset.size, foreign), votes)
 
 
-def _check_space(dataset: Dataset, rows: range, output: Output, folder: Path) -> None:
-    free = shutil.disk_usage(folder).free
-    if len(rows) * _MOST_BYTES_PER_PUZZLE * max(dataset.size / PANEL_SIZE, 1) ** 2 < free:
+def check_space(dataset: Dataset, count: int, output: Output) -> None:
+    """Refuse unless the output's disk has room for `count` of the dataset's puzzles."""
+    target = output.path.resolve()
+    free = shutil.disk_usage(next(p for p in (target, *target.parents) if p.is_dir())).free
+    if count * _MOST_BYTES_PER_PUZZLE * max(dataset.size / PANEL_SIZE, 1) ** 2 < free:
         return
-    sample = rows[:: max(len(rows) // 280, 1)]
+    sample = range(0, len(dataset), max(len(dataset) // 280, 1))
     packet = _encode(dataset, output, sample).packet
-    needed = output.writer.stored_bytes(packet) * len(rows) / len(sample)
+    needed = output.writer.stored_bytes(packet) * count / len(sample)
     if needed > free:
         raise RavenError(
             f"{output.path} needs about {needed / 1e6:,.0f} MB, "
@@ -82,42 +86,48 @@ def _best_attack(dataset: Dataset, workers: Workers) -> float:
     return audit(dataset, workers=workers.count).datasets[0].candidate_only_accuracy
 
 
-def store(
-    dataset: Dataset,
-    output: Output,
-    workers: Workers,
-    *,
-    rows: range | None = None,
-    provenance: Provenance | None = None,
-    progress: bool = False,
-) -> Written:
-    """Write `rows`; by default, all."""
-    rows = range(len(dataset)) if rows is None else rows
+@contextmanager
+def reserved(dataset: Dataset, count: int, output: Output) -> Iterator[Path]:
+    """Refuse at once what cannot be written; else yield the path that becomes the output."""
     with staged(output.path, output.check_replaceable) as path:
         output.writer.prepare(output.path)
-        _check_space(dataset, rows, output, path.parent)
-        provenance = provenance or dataset.provenance
-        if output.writer.states_audit:
-            provenance = replace(provenance, candidate_only_accuracy=_best_attack(dataset, workers))
-        batches = spans(rows, output.writer.batch)
-        total, votes, voters = 0, 0.0, 0
-        with (
-            closing(output.writer(path, provenance, len(rows), output.has_pixels)) as writer,
-            closing(workers.map(partial(_encode, dataset, output), batches)) as encoded,
-            progress_bar(len(rows), output.path.name, progress) as bar,
-        ):
-            for batch, part in zip(batches, encoded, strict=True):
-                writer.add(part.packet)
-                total += part.digest
-                votes, voters = votes + float(np.sum(part.votes)), voters + len(part.votes)
-                bar.update(len(batch))
-            provenance = replace(
-                provenance,
-                count=len(rows),
-                fingerprint=fingerprint_of(total),
-                majority_vote_accuracy=votes / voters if voters else None,
-                format_version=FORMAT_VERSION,
-                ravengen_version=__version__,
-            )
-            writer.finish(provenance)
+        check_space(dataset, count, output)
+        yield path
+
+
+def write(
+    dataset: Dataset,
+    path: Path,
+    output: Output,
+    workers: Workers,
+    progress: bool,
+    shard: tuple[int, int] | None = None,
+) -> Written:
+    """Fill a `reserved` path with a dataset, or with one shard of a generated one."""
+    rows, provenance = range(len(dataset)), dataset.provenance
+    if shard and dataset.recipe:
+        rows, provenance = shard_rows(dataset.recipe, *shard), replace(provenance, shard=shard)
+    if output.writer.states_audit:
+        provenance = replace(provenance, candidate_only_accuracy=_best_attack(dataset, workers))
+    batches = spans(rows, output.writer.batch)
+    total, votes, voters = 0, 0.0, 0
+    with (
+        closing(output.writer(path, provenance, len(rows), output.has_pixels)) as writer,
+        closing(workers.map(partial(_encode, dataset, output), batches)) as encoded,
+        progress_bar(len(rows), output.path.name, progress) as bar,
+    ):
+        for batch, part in zip(batches, encoded, strict=True):
+            writer.add(part.packet)
+            total += part.digest
+            votes, voters = votes + float(np.sum(part.votes)), voters + len(part.votes)
+            bar.update(len(batch))
+        provenance = replace(
+            provenance,
+            count=len(rows),
+            fingerprint=fingerprint_of(total),
+            majority_vote_accuracy=votes / voters if voters else None,
+            format_version=FORMAT_VERSION,
+            ravengen_version=__version__,
+        )
+        writer.finish(provenance)
     return Written(output.path, provenance, len(rows))

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ravengen.arrays import Array
-from ravengen.dataset import Dataset, Generated, spans
+from ravengen.arrays import Array, spans
+from ravengen.dataset import Dataset, Generated
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, open_dataset
 from ravengen.formats.shards import shard_rows
@@ -32,7 +32,7 @@ def verify(
             f"{stored.name} is from generator version {provenance.generator_version}, and this is "
             f"{GENERATOR_VERSION}; verify it with ravengen {provenance.ravengen_version}"
         )
-    fresh = Generated(provenance.recipe)
+    fresh = Generated(provenance.recipe, as_is=True)
     expected = (
         shard_rows(fresh.recipe, *provenance.shard) if provenance.shard else range(len(fresh))
     )

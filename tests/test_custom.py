@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 import ravengen
 from ravengen import Component, Configuration, RavenError, Recipe
 from ravengen.auditing.holdout import breaks_holdout
-from ravengen.auditing.overlap import attribute_keys
 from ravengen.constraints import REGIMES
+from ravengen.overlap import attribute_keys
+from ravengen.sampling import sample_at
 
+NARROW = {"configs": "Center", "ranges": {"color": (0, 1), "size": (0, 1), "type": (4, 5)}}
 GROUP = {"position": 0, "type": 1, "size": 2, "color": 3}
 
 
@@ -59,10 +62,15 @@ def test_impossible_requests_are_refused_with_the_reason(cli, flags, reason):
     assert reason in cli(f"generate --variant fair --num-samples 20 {flags}", code=2).stderr
 
 
-@pytest.mark.parametrize(("variant", "count"), [("fair", 1500), ("sealed", 200)])
-def test_a_context_that_chance_puts_in_two_splits_is_redrawn(variant, count):
-    ranges = {"color": (0, 1), "size": (0, 1), "type": (4, 5)}
-    options = {"configs": "Center", "num_samples": count, "ranges": ranges}
+@pytest.mark.parametrize(
+    ("variant", "count", "fingerprint"),
+    [
+        ("fair", 1500, "98feac8b93d55e5af918dc366bf0cac1"),
+        ("sealed", 200, "461edf64c6a3c6ab735cd65f5654fdad"),
+    ],
+)
+def test_a_context_that_chance_puts_in_two_splits_is_redrawn(variant, count, fingerprint):
+    options = {**NARROW, "num_samples": count}
     written = ravengen.generate(variant, "narrow.h5", images=False, **options)
     puzzles = ravengen.open_dataset("narrow.h5")[:]
     keys = attribute_keys(puzzles).context
@@ -70,6 +78,50 @@ def test_a_context_that_chance_puts_in_two_splits_is_redrawn(variant, count):
     assert len(set(zip(keys, puzzles.split, strict=True))) == len(set(keys))
     assert same_puzzles(puzzles, ravengen.sample(variant, **options))
     assert ravengen.verify("narrow.h5") is None
+    assert written.provenance.fingerprint == fingerprint
+    assert ravengen.Generated(Recipe.of(variant, **options)).fingerprint == fingerprint
+
+
+def count_first_passes(monkeypatch):
+    """The number of puzzles in each batch that is drawn to keep the splits apart."""
+    drawn = []
+
+    def counting(recipe, config, index):
+        drawn.append(len(index))
+        return sample_at(recipe, config, index)
+
+    monkeypatch.setattr("ravengen.separation.sample_at", counting)
+    return drawn
+
+
+def test_later_shards_take_their_redraws_from_an_earlier_one(monkeypatch):
+    options = {**NARROW, "num_samples": 1500, "images": False, "workers": 1}
+    ravengen.generate("fair", "parts", shard=(2, 3), **options)
+    drawn = count_first_passes(monkeypatch)
+    written = ravengen.generate("fair", "parts", shards=3, **options)
+    assert not drawn
+    assert written.provenance.fingerprint == "98feac8b93d55e5af918dc366bf0cac1"
+
+
+@pytest.mark.parametrize(
+    ("options", "reason", "most"),
+    [
+        ({"out": "taken.h5"}, "exists", 0),
+        ({"out": "/proc/out.h5"}, "cannot write", 0),
+        ({"shard": (9, 3)}, "no shard", 0),
+        ({"num_samples": 10**8}, "MB free", 0),
+        ({"num_samples": 10**8, "shards": 1000}, "MB free", 0),
+        ({"images": False}, "two splits", 4000),
+    ],
+)
+def test_a_huge_request_with_limits_is_refused_early(monkeypatch, options, reason, most):
+    Path("taken.h5").touch()
+    usage = shutil.disk_usage(".")._replace(free=10**11)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    drawn = count_first_passes(monkeypatch)
+    with pytest.raises(RavenError, match=reason):
+        ravengen.generate("fair", **{**NARROW, "num_samples": 10**6, "workers": 1, **options})
+    assert sum(drawn) <= most
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -6,8 +6,8 @@ import torch
 from torch.utils.data import ConcatDataset, DataLoader
 
 import ravengen
-from ravengen.auditing.overlap import attribute_keys
 from ravengen.loaders import PuzzleDataset, PuzzleStream
+from ravengen.overlap import attribute_keys
 from ravengen.puzzles import Puzzles
 
 TRUTH = ravengen.sample("iraven", seed=5, num_samples=10)

@@ -8,7 +8,7 @@ from helpers import CROSS
 from PIL import Image
 
 import ravengen
-from ravengen.auditing.overlap import TURNS_TO_REPEAT
+from ravengen.overlap import TURNS_TO_REPEAT
 from ravengen.rendering import geometry, masks
 from ravengen.rendering.compressed import draw_compressed
 from ravengen.rendering.panels import draw_each

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 import ravengen
 from ravengen import Generated, RavenError, Recipe
-from ravengen.auditing.overlap import attribute_keys, panel_hashes
 from ravengen.auditing.shortcuts import (
     attribute_values,
     credit,
     majority_vote_credit,
     unordered_context,
 )
+from ravengen.overlap import attribute_keys, panel_hashes
 
 # Changing one of these needs a new GENERATOR_VERSION.
 GOLDEN = {

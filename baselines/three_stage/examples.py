@@ -10,9 +10,9 @@ from baselines.interface import Split
 from baselines.three_stage.crops import WHOLE_PANEL, Crops, Cutter
 from baselines.three_stage.percepts import LOWEST
 from ravengen.arrays import Array
-from ravengen.auditing.overlap import TURNS_TO_REPEAT
 from ravengen.errors import RavenError
 from ravengen.grammar import MAX_SLOTS, Component, Configuration
+from ravengen.overlap import TURNS_TO_REPEAT
 
 NO_LABEL = -100
 

@@ -12,8 +12,8 @@ from baselines.three_stage.crops import WHOLE_PANEL, Cutter, slot_window
 from baselines.three_stage.percepts import LEVEL_COUNTS, LOWEST, Percept, Scene
 from baselines.three_stage.vae import GAIN, Vae
 from ravengen.arrays import Array, groups
-from ravengen.auditing.overlap import TURNS_TO_REPEAT
 from ravengen.grammar import RULED, Component, Configuration
+from ravengen.overlap import TURNS_TO_REPEAT
 
 # Enough puzzles to share crops, and few enough to stay in the cache.
 _BLOCK = 32

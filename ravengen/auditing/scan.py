@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ravengen.arrays import Array
+from ravengen.arrays import Array, spans
 from ravengen.auditing import features, shortcuts
 from ravengen.auditing.holdout import breaks_holdout
-from ravengen.auditing.overlap import key_table, panel_hashes
 from ravengen.auditing.pixel_values import pixel_values
-from ravengen.dataset import Dataset, spans
+from ravengen.dataset import Dataset
 from ravengen.grammar import ATTRIBUTES
+from ravengen.overlap import key_table, panel_hashes
 from ravengen.progress import progress_bar
 from ravengen.puzzles import Puzzles
 from ravengen.solver import MIXED

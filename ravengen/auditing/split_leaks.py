@@ -3,8 +3,8 @@
 import numpy as np
 
 from ravengen.arrays import Array
-from ravengen.auditing.overlap import repeats
 from ravengen.auditing.scan import Scan
+from ravengen.overlap import repeats
 
 _TRAIN, _VAL, _TEST = range(3)
 

@@ -11,9 +11,9 @@ import deflate
 import h5py
 import numpy as np
 
-from ravengen.arrays import Array
+from ravengen.arrays import BATCH, Array
 from ravengen.compression import zlib_stream
-from ravengen.dataset import BATCH, Dataset, Listing, Rows
+from ravengen.dataset import Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats.base import PerProcess, Writer, check_column, reading
 from ravengen.provenance import MAX_PROVENANCE_BYTES, Provenance, check_format_version
