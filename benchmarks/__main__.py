@@ -1,4 +1,12 @@
-from benchmarks.cli import main
+from ravengen.interrupts import end_at_once_on_ctrl_c
+
+
+def run() -> None:
+    end_at_once_on_ctrl_c()
+    from benchmarks.cli import main  # noqa: PLC0415 (Ctrl-C may come while it loads)
+
+    main(prog_name="benchmarks")
+
 
 if __name__ == "__main__":
-    main(prog_name="benchmarks")
+    run()

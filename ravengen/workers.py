@@ -16,6 +16,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from ravengen.errors import RavenError, require
+from ravengen.interrupts import ctrl_c_postponed
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -76,10 +77,10 @@ def _on_processes(
             inherited = ends if start_method == "fork" else []
             work = function, tasks[number::count], theirs, inherited
             process = context.Process(target=_serve, args=work, daemon=True)
-            with theirs, warnings.catch_warnings():
+            with theirs, ctrl_c_postponed(), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
                 process.start()
-            processes.append(process)
+                processes.append(process)
         readers = [end.makefile("rb") for end in ends]
         for number in range(len(tasks)):
             try:

@@ -5,7 +5,7 @@ ROOT = Path(__file__).parents[1]
 
 # A module imports only from its own room and from rooms further up this list.
 ROOMS = [
-    ["version", "errors", "arrays", "progress"],
+    ["version", "errors", "arrays", "progress", "interrupts"],
     ["grammar", "compression", "stream", "statistics", "staging", "workers", "pages"],
     ["domains", "charts"],
     ["rules"],

@@ -80,6 +80,49 @@ def test_an_interruption_keeps_the_earlier_dataset(cli, job, blow):
     assert not list(Path().glob(".out*"))
 
 
+# Ctrl-C arrives while a module is imported, and the import makes something else of it.
+DURING_AN_IMPORT = """
+import builtins, signal, sys, time
+from ravengen.__main__ import run
+
+module, reaction = sys.argv.pop(1), sys.argv.pop(1)
+real_import = builtins.__import__
+
+def interrupted_import(name, *rest, **options):
+    if name == module:
+        builtins.__import__ = real_import
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            exec(reaction)
+        time.sleep(30)
+    return real_import(name, *rest, **options)
+
+builtins.__import__ = interrupted_import
+run()
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "reaction", "ending"),
+    [
+        ("click", "raise", (-signal.SIGINT, "")),
+        ("h5py", "pass", (130, "Interrupted.\n")),
+        ("h5py", "raise ImportError", (130, "Interrupted.\n")),
+    ],
+)
+def test_ctrl_c_during_an_import_ends_the_command_quietly(module, reaction, ending):
+    result = subprocess.run(
+        [sys.executable, "-c", DURING_AN_IMPORT, module, reaction, *SMALL.split()],
+        capture_output=True,
+        text=True,
+        timeout=25,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert (result.returncode, result.stderr) == ending
+    assert not list(Path().iterdir())
+
+
 # The disk has room when the command checks, as if another program filled it a moment later.
 ON_A_SMALL_DISK = """
 import json, os, shutil, subprocess, sys

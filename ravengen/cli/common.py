@@ -1,9 +1,6 @@
 """What every command shares: how failures end, and how results are printed."""
 
 import json
-import signal
-import sys
-import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +9,7 @@ from typing import Any
 import click
 
 from ravengen.errors import RavenError
+from ravengen.interrupts import Stopped, stoppable
 
 PATH = click.Path(path_type=Path, readable=False)
 # Kept as text, because a Path would drop a final slash.
@@ -37,21 +35,20 @@ class Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
-                return super().invoke(ctx)
+                with stoppable():
+                    return super().invoke(ctx)
             except BrokenPipeError:
                 raise
             except (RavenError, OSError) as error:
                 raise BadInput(str(error)) from None
             except MemoryError:
                 raise BadInput("out of memory; ask for fewer puzzles") from None
-            except KeyboardInterrupt:
+            except Stopped as stop:
                 say("Interrupted.")
-                ctx.exit(130)
+                ctx.exit(stop.exit_code)
 
 
 def say(message: str) -> None:

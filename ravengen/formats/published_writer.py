@@ -32,7 +32,7 @@ class PublishedWriter(FolderWriter):
             return
         warnings.warn(
             f"the path {path} contains '{word}', so {effect}. Move or rename it before using them.",
-            stacklevel=4,
+            stacklevel=5,
         )
 
     @staticmethod
