@@ -5,8 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import InMemory, foreign_copy, rewrite_npz
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ravengen
+from ravengen.auditing.shortcuts import pixel_distances
 from ravengen.puzzles import Puzzles
 
 CLEAN = ravengen.sample("sealed", seed=2, num_samples=300)
@@ -167,3 +170,9 @@ def test_the_report_is_one_offline_page_and_keeps_names_as_text(cli):
         "data:image/png",
         "data:image/svg+x",
     }
+
+
+@given(st.integers(32, 41), st.floats(0, 1), st.integers(0, 1000))
+def test_pixel_distances_count_the_pixels_that_differ(side, inked, seed):
+    panels = (np.random.default_rng(seed).random((8, side, side)) < inked**4).astype(np.uint8)
+    assert np.array_equal(pixel_distances(panels), (panels[:, None] != panels).sum(axis=(2, 3)))

@@ -1,6 +1,7 @@
 """Damaged and hostile files get a quick refusal that names them."""
 
 import json
+import os
 import resource
 import shutil
 import struct
@@ -64,6 +65,8 @@ FOLDER_DAMAGE = {
     ),
     "ExpatError": lambda: edit_xml("</Data>", ""),
     "level out of range": lambda: edit_xml('Type="', 'Type="1'),
+    "not a regular file": lambda: (XML.unlink(), os.mkfifo(XML)),
+    "share a slot": lambda: edit_xml("</Layout>", '<Entity bbox="[0.5, 0.5]" /></Layout>'),
     "none of its layout's slots": lambda: edit_xml(' bbox="[0.5', ' bbox="[0.1'),
 }
 

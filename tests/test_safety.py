@@ -16,7 +16,9 @@ from helpers import digest
 
 import ravengen
 from ravengen import RavenError
+from ravengen.output import Output
 from ravengen.staging import staged
+from ravengen.storing import check_space
 
 SMALL = "generate --variant raven --num-samples 2 --out out"
 
@@ -177,6 +179,19 @@ def test_a_dataset_too_large_for_the_disk_is_refused_at_once(cli, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     assert "1,000 MB free" in cli("generate --variant fair --num-samples 100000000", code=2).stderr
     cli("generate --variant fair --num-samples 2000 --no-images")
+
+
+@pytest.mark.parametrize("form", ["h5", "npz", "parquet", "png", "jsonl"])
+def test_the_room_that_a_dataset_needs_is_judged_closely(monkeypatch, stored, form):
+    source = stored["h5"]
+    out = stored[form] if form in stored else ravengen.export(source, "out", form).path
+    size = sum(file.stat().st_size for file in [out, *out.rglob("*")] if file.is_file())
+    dataset, output = ravengen.open_dataset(source), Output(Path("other"), form)
+    usage = shutil.disk_usage(".")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1.1 * size))
+    check_space(dataset, len(dataset), output)
+    with pytest.raises(RavenError, match="MB free"):
+        check_space(dataset, len(dataset) * 4 // 3, output)
 
 
 def test_a_folder_that_cannot_be_written_gives_a_message(cli):

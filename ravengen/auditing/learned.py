@@ -46,7 +46,7 @@ def tree_scores(table: Array, target: Array, fold: Array, threads: int) -> Array
             f"the audit's learner needs OpenMP ({error}). "
             "Install it with: apt install libgomp1, or on macOS: brew install libomp"
         ) from error
-    scores = np.zeros((len(target), 8))
+    table, scores = table.astype(np.float32), np.zeros((len(target), 8))
     is_answer = np.arange(8) == target[:, None]
     settings = {
         **_SETTINGS,
@@ -55,7 +55,7 @@ def tree_scores(table: Array, target: Array, fold: Array, threads: int) -> Array
     }
 
     def rows(puzzles: Array) -> Array:
-        return table[puzzles].reshape(-1, table.shape[2]).astype(np.float32)
+        return table[puzzles].reshape(-1, table.shape[2])
 
     def score_fold(number: int) -> None:
         held = fold == number

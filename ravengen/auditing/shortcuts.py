@@ -42,7 +42,12 @@ def majority_vote_credit(puzzles: Puzzles) -> Array:
 
 def pixel_distances(candidates: Array) -> Array:
     """How many pixels differ between each two of one puzzle's candidates: (8, 8)."""
-    panels = list(candidates.reshape(8, -1))
+    pixels = candidates.reshape(8, -1)
+    if pixels.shape[1] % 8 == 0:
+        # Most of a panel is the same in all eight, and is dropped eight pixels at a time.
+        words = pixels.view(np.uint64)
+        pixels = words.compress((words[1:] != words[0]).any(axis=0), axis=1).view(np.uint8)
+    panels = list(pixels)
     distances = np.zeros((8, 8), dtype=np.int32)
     for i, j in _PAIRS:
         distances[i, j] = np.count_nonzero(panels[i] != panels[j])

@@ -5,6 +5,7 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -164,3 +165,10 @@ def check_column(name: str, values: Array, configurations: int) -> None:
     if (outside := values[(values < low) | (values > high)]).size:
         meaning = "the answer (target)" if name == "target" else name
         raise RavenError(f"{meaning} is {outside[0]}, out of the range {low}..{high}")
+
+
+@lru_cache(maxsize=64)
+def checked_level(name: str, value: int) -> int:
+    """`check_column` for one value, of which files have few."""
+    check_column(name, np.array([value]), 0)
+    return value

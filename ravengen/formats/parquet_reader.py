@@ -1,8 +1,10 @@
 """Reading Parquet in the columns of `HuggingFaceM4/RAVEN`."""
 
 import re
+from bisect import bisect_right
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ from ravengen.arrays import Array
 from ravengen.dataset import Dataset, Listing
 from ravengen.errors import RavenError, require
 from ravengen.formats import published_meta as meta
-from ravengen.formats.base import PerProcess, check_column, reading
-from ravengen.formats.published_xml import read_xml
+from ravengen.formats.base import PerProcess, check_column, checked_level, reading
+from ravengen.formats.published_xml_reader import read_xml
 from ravengen.formats.tree import Folder, read_provenance
 from ravengen.grammar import SPLITS, Configuration
 from ravengen.puzzles import Puzzles
@@ -25,7 +27,7 @@ _SPLIT_IN_NAME = re.compile(r"(?<![a-z])(train|val|test)(?:idation)?(?![a-z])")
 
 
 class _File:
-    """One Parquet file. It keeps the group of rows that it read last."""
+    """One Parquet file."""
 
     def __init__(self, path: Path) -> None:
         parquet = require("pyarrow.parquet", "parquet")
@@ -39,21 +41,23 @@ class _File:
         row_groups = [self.file.metadata.row_group(i) for i in range(self.file.num_row_groups)]
         if any(group.total_byte_size > _MAX_GROUP_BYTES for group in row_groups):
             raise RavenError("a row group is over the limit of 1 GB")
-        self.starts = np.cumsum([0, *(group.num_rows for group in row_groups)])
-        if self.starts[-1] * 100 > path.stat().st_size:
+        self._starts = [0, *accumulate(group.num_rows for group in row_groups)]
+        if self._starts[-1] * 100 > path.stat().st_size:
             raise RavenError(
-                f"it claims {self.starts[-1]:,} puzzles, which a file of its size cannot hold"
+                f"it claims {self._starts[-1]:,} puzzles, which a file of its size cannot hold"
             )
-        self._kept: dict[tuple[str, ...], tuple[int, Any]] = {}
+        self._kept: dict[str, tuple[int, Any]] = {}
 
-    def row(self, row: int, columns: tuple[str, ...]) -> dict[str, Any]:
-        number = int(self.starts.searchsorted(row, side="right")) - 1
-        if self._kept.get(columns, (-1,))[0] != number:
-            present = [name for name in columns if name in self.columns]
-            group = self.file.read_row_group(number, present, use_threads=False)
-            self._kept[columns] = number, group
-        line = self._kept[columns][1].slice(row - self.starts[number], 1)
-        return dict(line.to_pylist()[0])
+    def cell(self, row: int, column: str) -> Any:
+        """An Arrow scalar. Each column keeps the group of rows that it read last."""
+        number = bisect_right(self._starts, row) - 1
+        if self._kept.get(column, (-1,))[0] != number:
+            group = self.file.read_row_group(number, [column], use_threads=False)
+            self._kept[column] = number, group.column(0)
+        return self._kept[column][1][row - self._starts[number]]
+
+    def value(self, row: int, column: str) -> Any:
+        return self.cell(row, column).as_py() if column in self.columns else None
 
     def close(self) -> None:
         self.file.close()
@@ -82,7 +86,7 @@ class ParquetDataset(Dataset):
             raise RavenError(
                 f"{first} and {second} both hold id {table[1, twice[0]]}; name one dataset"
             )
-        size = self._panels(0, None).shape[-1]
+        size = len(self._panels(0, None)[0])
         super().__init__(path, replace(provenance, size=size, fingerprint=None), table.shape[1])
 
     def close(self) -> None:
@@ -111,31 +115,34 @@ class ParquetDataset(Dataset):
         folders = [folder.name for folder in path.absolute().parents[:2]]
         if named := next((c for c in self._catalogue if c.name in folders), None):
             return named
-        line = file.row(0, ("structure", "metadata"))
-        if line.get("metadata"):
-            return read_xml(line["metadata"].encode(), Puzzles.blank(self._catalogue, 1), 0, None)
-        return meta.configuration_named(line["structure"][0], None)
+        if xml := file.value(0, "metadata"):
+            return read_xml(xml.encode(), Puzzles.blank(self._catalogue, 1), 0, None)
+        return meta.configuration_named(file.value(0, "structure")[0], None)
 
     def _in_file_order(self, rows: Array) -> list[int]:
         order: list[int] = np.lexsort(self._table[:2:-1, rows]).tolist()
         return order
 
-    def _panels(self, row: int, size: int | None) -> Array:
-        number, line = self._table[3:, row]
+    def _panels(self, row: int, size: int | None) -> list[Array]:
+        number, line = self._table[3:, row].tolist()
         with reading(f"{self._paths[number]}, id {self._table[1, row]}"):
-            cells = self._files[number].get().row(line, ("panels", "choices"))
-            if len(cells["panels"]) != 8 or len(cells["choices"]) != 8:
+            file = self._files[number].get()
+            panels, choices = (
+                file.cell(line, column).values.field("bytes").to_pylist()
+                for column in ("panels", "choices")
+            )
+            if len(panels) != 8 or len(choices) != 8:
                 raise RavenError("it needs 8 panels and 8 choices")
-            images = [decode_png(c["bytes"], MAX_SIZE) for c in cells["panels"] + cells["choices"]]
+            images = [decode_png(png, MAX_SIZE) for png in panels + choices]
             side = size or len(images[0])
             if side < MIN_SIZE or any(image.shape != (side, side) for image in images):
                 raise RavenError(f"panels must be squares of one size, {MIN_SIZE} to {MAX_SIZE} px")
-            return np.stack(images)
+            return images
 
     def _images(self, rows: Array, puzzles: Puzzles | None) -> Array:
         images = np.empty((len(rows), 16, self.size, self.size), dtype=np.uint8)
         for i in self._in_file_order(rows):
-            images[i] = self._panels(rows[i], self.size)
+            np.concatenate(self._panels(rows[i], self.size), out=images[i].reshape(-1, self.size))
         return images
 
     def _read(self, rows: Array) -> Puzzles:
@@ -143,17 +150,13 @@ class ParquetDataset(Dataset):
         puzzles.config[:], puzzles.index[:], puzzles.split[:], numbers, lines = self._table[:, rows]
         for i in self._in_file_order(rows):
             with reading(f"{self._paths[numbers[i]]}, id {puzzles.index[i]}"):
-                file = self._files[numbers[i]].get()
-                line = file.row(lines[i], ("target", "meta_matrix", "metadata"))
-                check_column("target", np.array([line["target"]]), 0)
-                puzzles.target[i] = line["target"]
-                if line.get("metadata"):
-                    configuration = self.configurations[puzzles.config[i]]
-                    read_xml(line["metadata"].encode(), puzzles, i, configuration)
-                elif line.get("meta_matrix"):
-                    puzzles.rules[i], puzzles.layout_attr[i] = meta.read_meta_matrix(
-                        np.array(line["meta_matrix"])
-                    )
+                file, line = self._files[numbers[i]].get(), int(lines[i])
+                puzzles.target[i] = checked_level("target", file.value(line, "target"))
+                if xml := file.value(line, "metadata"):
+                    read_xml(xml.encode(), puzzles, i, self._catalogue[puzzles.config[i]])
+                elif matrix := file.value(line, "meta_matrix"):
+                    rules = meta.read_meta_matrix(np.array(matrix))
+                    puzzles.rules[i], puzzles.layout_attr[i] = rules
         puzzles.find_rule_params()
         return puzzles
 

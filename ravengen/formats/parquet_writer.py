@@ -68,8 +68,8 @@ class ParquetWriter(FolderWriter):
 
     @staticmethod
     def stored_bytes(packet: Any) -> float:
-        # The XML is compressed as it is written.
-        return sum(table.nbytes - 0.8 * table["metadata"].nbytes for table in packet.values())
+        # The XML shrinks to a tenth as it is written.
+        return sum(table.nbytes - 0.9 * table["metadata"].nbytes for table in packet.values())
 
     @staticmethod
     def edited(folder: Path) -> list[str]:

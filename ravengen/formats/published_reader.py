@@ -12,9 +12,9 @@ from ravengen.arrays import Array
 from ravengen.dataset import Dataset, Listing, Rows
 from ravengen.errors import RavenError
 from ravengen.formats import published_meta as meta
-from ravengen.formats.base import check_column, reading
+from ravengen.formats.base import checked_level, reading
 from ravengen.formats.npz_file import NpzFile
-from ravengen.formats.published_xml import read_xml
+from ravengen.formats.published_xml_reader import read_xml
 from ravengen.formats.tree import Tree, read_provenance
 from ravengen.grammar import SPLITS, Configuration
 from ravengen.puzzles import Puzzles
@@ -169,8 +169,7 @@ def _read_target(npz: NpzFile) -> int:
     target = npz["target"]
     if target.size != 1 or target.dtype.kind not in "iu":
         raise RavenError(f"'target' is {target.dtype} {target.shape}, not one whole number")
-    check_column("target", target.reshape(1), 0)
-    return int(target.item())
+    return checked_level("target", target.item())
 
 
 def _read_labels(

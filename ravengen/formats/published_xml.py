@@ -1,28 +1,17 @@
-"""The published XML of one puzzle: every panel's objects, then the rules."""
+"""Writing the published XML of one puzzle: every panel's objects, then the rules."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache, partial
-from operator import itemgetter
-from typing import NamedTuple, NoReturn
-from xml.parsers import expat
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
-from ravengen.errors import RavenError
-from ravengen.formats.base import check_column
-from ravengen.formats.published_meta import configuration_named
 from ravengen.grammar import (
     ANGLES,
     ATTRIBUTES,
     LAYOUT_TARGETS,
-    MAX_COMPONENTS,
-    MAX_SLOTS,
     RULE_NAMES,
     RULED,
     Component,
-    Configuration,
     Slot,
 )
 from ravengen.puzzles import Puzzles
@@ -30,10 +19,7 @@ from ravengen.rendering.geometry import turned_box
 from ravengen.rendering.masks import coverage
 from ravengen.rendering.panels import windows
 
-_XML_NAMES = [attribute.title() for attribute in ATTRIBUTES]
-_LEVELS = itemgetter("Type", "Size", "Color", "Angle")
-# Masks and turned boxes follow from the rest, and would take half of the parser's time.
-_UNREAD = re.compile(rb' mask="[^"]*"(?: real_bbox="[^"]*")?')
+XML_NAMES = [attribute.title() for attribute in ATTRIBUTES]
 
 
 def _numbers(values: Sequence[float]) -> str:
@@ -107,92 +93,9 @@ def _elements(puzzles: Puzzles, row: int, size: int) -> Iterator[str]:
             changes = "".join(
                 f'<Attribute component_id="{i}" name="{name}" />'
                 for i, mask in enumerate(masks)
-                for bit, name in enumerate(_XML_NAMES)
+                for bit, name in enumerate(XML_NAMES)
                 if mask >> bit & 1
             )
             yield f'<Candidate id="{candidate}"' + (f">{changes}</Candidate>" if changes else " />")
         yield "</Modified_attributes>"
     yield "</Data>"
-
-
-class _Layout(NamedTuple):
-    panel: int
-    component: int
-    attributes: dict[str, str]
-    entities: list[dict[str, str]]
-
-
-def _refuse_doctype(*_: object) -> NoReturn:
-    raise RavenError("XML with a DOCTYPE or entities is not read")
-
-
-@cache
-def _slot_finder(component: Component) -> Callable[[str], int]:
-    return lru_cache(maxsize=256)(partial(_slot_number, component.slots))
-
-
-def _slot_number(slots: tuple[Slot, ...], bbox: str) -> int:
-    distances = np.abs(np.array(slots)[:, :2] - json.loads(bbox)[:2]).max(axis=1)
-    if not distances.min() < 0.02:
-        raise RavenError(f"an Entity's bbox {bbox[:60]} is none of its layout's slots")
-    return int(distances.argmin())
-
-
-def read_xml(data: bytes, into: Puzzles, row: int, expected: Configuration | None) -> Configuration:
-    """Fill one row's attributes and rules, and return its configuration."""
-    elements: list[tuple[str, dict[str, str]]] = []
-    parser = expat.ParserCreate()
-    parser.StartDoctypeDeclHandler = _refuse_doctype
-    parser.StartElementHandler = lambda tag, attributes: elements.append((tag, attributes))
-    parser.Parse(_UNREAD.sub(b"", data), True)
-
-    layouts: list[_Layout] = []
-    nodes, rules = ["Scene"], []
-    panel = component = candidate = -1
-    for tag, attributes in elements:
-        if tag == "Entity":
-            layouts[-1].entities.append(attributes)
-        elif tag == "Layout":
-            component += 1
-            layouts.append(_Layout(panel, component, attributes, []))
-        elif tag == "Panel":
-            panel, component = panel + 1, -1
-        elif tag == "Rule":
-            rules.append(attributes)
-        elif tag == "Candidate":
-            candidate += 1
-        elif tag == "Attribute":
-            bit = _XML_NAMES.index(attributes["name"])
-            into.changes[row, candidate, int(attributes["component_id"])] |= 1 << bit
-        if panel == 0 and tag in ("Struct", "Component", "Layout"):
-            nodes += [attributes["name"], *["/", "/"] * (tag == "Layout")]
-    if panel != 15:
-        raise RavenError(f"it has {panel + 1} Panel elements, not 16")
-    configuration = configuration_named([*nodes, "/", "/"], expected)
-    count = len(configuration.components)
-    if len(layouts) != 16 * count or len(rules) not in (0, 4 * count):
-        raise RavenError(f"it needs {count} layouts in each panel and {4 * count} rules")
-
-    places, levels = list[int](), list[str]()
-    finders = [_slot_finder(part) for part in configuration.components]
-    for layout in layouts:
-        slot_number = finders[layout.component]
-        start = (layout.panel * MAX_COMPONENTS + layout.component) * MAX_SLOTS
-        if not layout.entities:
-            raise RavenError(f"panel {layout.panel} has a layout with no Entity")
-        for entity in layout.entities:
-            places.append(start + slot_number(entity["bbox"]))
-            levels += _LEVELS(entity)
-    if len(set(places)) < len(places):
-        raise RavenError("two Entity elements share a slot")
-    objects = np.fromiter(map(int, levels), np.int8, len(levels))
-    into.cells[row].reshape(-1, 4)[places] = objects.reshape(-1, 4)
-    into.uniformity[row, :count] = [
-        int(layout.attributes["Uniformity"]) for layout in layouts[:count]
-    ]
-    if rules:
-        into.rules[row, :count] = np.reshape([RULE_NAMES.index(r["name"]) for r in rules], (-1, 4))
-        into.layout_attr[row, :count] = [LAYOUT_TARGETS.index(rule["attr"]) for rule in rules[::4]]
-    for name in ("cells", "uniformity"):
-        check_column(name, getattr(into, name)[row], 0)
-    return configuration

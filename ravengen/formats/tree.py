@@ -1,6 +1,7 @@
 """The files under a folder or in a zip archive, by relative name."""
 
 import os
+import stat
 import zipfile
 from collections.abc import Iterator
 from functools import partial
@@ -12,6 +13,8 @@ from ravengen.provenance import PROVENANCE_FILE, Provenance
 
 MAX_DEPTH = 3
 MAX_FILE_BYTES = 16 * 2**20
+# Opening a named pipe must not wait for a writer.
+_READ_AT_ONCE = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def is_clutter(name: str) -> bool:
@@ -42,12 +45,19 @@ class Folder:
                     yield from self._walk(f"{prefix}{entry.name}/", depth - 1)
 
     def read(self, name: str) -> bytes:
-        path = f"{self._root}/{name}"
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise RavenError("not a regular file")
-        with open(path, "rb", buffering=0) as file:
-            _check_size(os.fstat(file.fileno()).st_size)
-            return file.readall()
+        descriptor = os.open(f"{self._root}/{name}", _READ_AT_ONCE)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise RavenError("not a regular file")
+            _check_size(status.st_size)
+            data = os.read(descriptor, status.st_size)
+            # Network disks may hand a file over in parts.
+            while len(data) < status.st_size and (more := os.read(descriptor, status.st_size)):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
 
     def close(self) -> None:
         pass

@@ -35,7 +35,6 @@ def decode_png(data: bytes, widest: int) -> Array:
     # One unfiltered grey chunk, as written above, needs only inflating.
     if (kind, tag, len(data)) == (b"\x08\0\0\0\0", b"IDAT", length + 57):
         inflated = deflate.zlib_decompress(data[41 : 41 + length], height * (width + 1))
-        lines = np.frombuffer(inflated, np.uint8).reshape(height, -1)
-        if not lines[:, 0].any():
-            return lines[:, 1:]
+        if inflated[:: width + 1] == bytes(height):
+            return np.ndarray((height, width), np.uint8, inflated, 1, (width + 1, 1))
     return np.asarray(Image.open(BytesIO(data), formats=["PNG"]).convert("L"))
