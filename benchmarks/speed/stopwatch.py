@@ -1,11 +1,9 @@
 """Timing whole processes, with their peak memory."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,6 +12,8 @@ from typing import NamedTuple
 
 from ravengen.errors import RavenError
 from ravengen.workers import available_cores
+
+_METER = Path(__file__).with_name("meter.py")
 
 
 @dataclass
@@ -45,27 +45,23 @@ class Finished(NamedTuple):
 
 
 def run_process(arguments: list[str], folder: Path) -> Finished:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start, peak = time.perf_counter(), None
-        with subprocess.Popen(
-            [sys.executable, "-m", *arguments], cwd=folder, stdout=output, stderr=errors
-        ) as process:
-            if sys.platform == "linux":
-                _, status, usage = os.wait4(process.pid, 0)
-                process.returncode, peak = (
-                    os.waitstatus_to_exitcode(status),
-                    usage.ru_maxrss // 1000,
-                )
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        errors.seek(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        usage = Path(scratch, "usage.json")
+        process = subprocess.run(
+            [sys.executable, "-I", "-S", _METER, usage, sys.executable, "-m", *arguments],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
         # The audit's verdicts are exit codes too.
         if process.returncode not in ((0, 1, 3) if "audit" in arguments else (0,)):
-            reason = errors.read()[-500:]
+            reason = process.stderr[-500:]
             is_full = "MB free" in reason or "No space left" in reason
             error = DiskTooSmallError if is_full else RavenError
             raise error(f"{' '.join(arguments)} failed: {reason}")
-        return Finished(seconds, peak, output.read())
+        seconds, peak = json.loads(usage.read_text())
+    return Finished(seconds, peak, process.stdout)
 
 
 class Stopwatch:
