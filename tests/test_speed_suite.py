@@ -16,11 +16,9 @@ def test_peak_memory_is_the_commands_own():
     Path("large.py").write_text("held = b'x' * 200_000_000; print('done')")
     Path("small.py").touch()
     large, small = run_process(["large"], Path()), run_process(["small"], Path())
-    assert (large.output, large.peak_megabytes // 100, small.peak_megabytes // 50) == (
-        "done\n",
-        2,
-        0,
-    )
+    assert large.output == "done\n"
+    assert small.peak_megabytes < 50
+    assert 200 < large.peak_megabytes < 250
 
 
 def test_a_failed_command_is_reported_and_not_timed():
