@@ -6,6 +6,7 @@ from pathlib import Path
 from ravengen.errors import RavenError
 from ravengen.formats import DatasetLike, open_dataset
 from ravengen.output import Output
+from ravengen.staging import real_path
 from ravengen.storing import Written, reserved, write
 from ravengen.workers import Workers
 
@@ -24,7 +25,7 @@ def export(
     dataset = open_dataset(source)
     output = Output(Path(), format, images, force).at(out, Path(dataset.name).resolve().stem)
     if dataset.path:
-        here, there = dataset.path.resolve(), output.path.resolve()
+        here, there = real_path(dataset.path), real_path(output.path)
         if there.is_relative_to(here) or here.is_relative_to(there):
             raise RavenError(
                 f"{output.path} overlaps the dataset being read; choose another output"

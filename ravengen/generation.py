@@ -12,7 +12,7 @@ from ravengen.errors import RavenError
 from ravengen.formats import open_dataset
 from ravengen.formats.shards import shard_files, shard_name, shard_rows
 from ravengen.output import Output
-from ravengen.provenance import MAX_SHARDS
+from ravengen.provenance import MAX_SHARDS, PROVENANCE_FILE
 from ravengen.puzzles import Puzzles
 from ravengen.recipe import Recipe
 from ravengen.storing import Written, check_space, reserved, write
@@ -112,6 +112,8 @@ def _dataset_begun(
     if output.path.is_file():
         raise RavenError(f"{output.path} is a file, and shards go into a folder")
     present = shard_files(output.path)
+    if not present and (output.path / PROVENANCE_FILE).exists():
+        raise RavenError(f"{output.path} holds a dataset in another format; choose another output")
     if other := next((p for p in present if not p.name.endswith(f"-of-{total:05}.h5")), None):
         raise RavenError(
             f"{other} is from a run with another number of shards; choose another output"

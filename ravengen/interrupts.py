@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM stop a command at any moment, quietly and after it has cleaned up."""
 
+import os
 import signal
 import sys
 import threading
@@ -27,7 +28,7 @@ def stoppable() -> Iterator[None]:
     """After either signal the block ends with `Stopped`, whatever it makes of the exception."""
     received: list[int] = []
     earlier: dict[int, Any] = {}
-    report_unraisable = sys.unraisablehook
+    report_unraisable, owner = sys.unraisablehook, os.getpid()
 
     def insist(*_: object) -> None:
         # Finalisers and imports can swallow an exception. Clean-up runs while one is handled.
@@ -35,6 +36,9 @@ def stoppable() -> Iterator[None]:
             raise Stopped(received[0])
 
     def stop(number: int, _: object) -> None:
+        if os.getpid() != owner:
+            # A user's model has forked, and its process has nothing of ours to clean up.
+            sys.exit(128 + number)
         received.append(number)
         sys.unraisablehook = lambda _: None
         if _IS_POSIX and len(received) == 1:

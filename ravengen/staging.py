@@ -15,15 +15,21 @@ PARTIAL = ".partial"
 _LOCK_WAIT_SECONDS = 2
 
 
+def real_path(path: Path | str) -> Path:
+    """As `Path.resolve`, which before Python 3.13 raises a RuntimeError on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
 def staged(out: Path, check: Callable[[Path], None] = lambda _: None) -> Iterator[Path]:
     """Yield a path to fill, and move it to `out` on success. `check(out)` may refuse to."""
-    target = out.resolve()
+    target = real_path(out)
     if not target.name:
         raise RavenError(f"cannot write to {out}: give a file or folder name")
     partial, replaced, lock = (
         target.with_name(f".{target.name}{suffix}") for suffix in (PARTIAL, ".replaced", ".lock")
     )
+    new_folders = [folder for folder in target.parents if not os.path.exists(folder)]
     try:
         check(target)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -52,6 +58,11 @@ def staged(out: Path, check: Callable[[Path], None] = lambda _: None) -> Iterato
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else str(error)
         raise RavenError(f"cannot write {out}: {reason}") from error
+    finally:
+        # Only empty folders go, so these stay if the output was written.
+        with suppress(OSError):
+            for folder in new_folders:
+                folder.rmdir()
 
 
 def write_file(out: Path, content: bytes) -> None:

@@ -20,7 +20,7 @@ from ravengen.grammar import PANEL_SIZE
 from ravengen.output import Output
 from ravengen.progress import progress_bar
 from ravengen.provenance import Provenance, digest, fingerprint_of
-from ravengen.staging import staged
+from ravengen.staging import real_path, staged
 from ravengen.version import FORMAT_VERSION, __version__
 from ravengen.workers import Workers
 
@@ -66,7 +66,7 @@ def _encode(dataset: Dataset, output: Output, rows: Rows) -> _Encoded:
 
 def check_space(dataset: Dataset, count: int, output: Output) -> None:
     """Refuse unless the output's disk has room for `count` of the dataset's puzzles."""
-    target = output.path.resolve()
+    target = real_path(output.path)
     free = shutil.disk_usage(next(p for p in (target, *target.parents) if p.is_dir())).free
     if count * _MOST_BYTES_PER_PUZZLE * max(dataset.size / PANEL_SIZE, 1) ** 2 < free:
         return

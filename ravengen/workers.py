@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from ravengen.errors import RavenError, require
@@ -68,6 +69,9 @@ def _on_processes(
     # Each worker has its own socket, so either side sees the other die. The standard pools share
     # one pipe, and hang when a worker is killed halfway through sending a large result.
     context: Any = multiprocessing.get_context(start_method)
+    if start_method == "spawn" and sys.platform != "win32":
+        # Left to start with the first worker, it would let Ctrl-C through to that one.
+        resource_tracker.ensure_running()
     ends: list[socket.socket] = []
     processes = []
     try:

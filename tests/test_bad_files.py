@@ -13,6 +13,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from helpers import foreign_copy, rewrite_npz
 from hypothesis import HealthCheck, given, settings
@@ -86,6 +87,18 @@ def test_a_broken_file_in_a_folder_is_named(cli, stored, reason):
         assert "RAVEN_3_train" in message
         assert reason in message
     assert sorted(path.name for path in Path().iterdir()) == ["copy"]
+
+
+@pytest.mark.parametrize(
+    ("target", "reason"), [(None, "not a number"), (2.5, "not a whole"), (8, "out of the range")]
+)
+def test_a_bad_answer_in_parquet_is_named(cli, stored, target, reason):
+    table = pq.read_table(stored["parquet"] / "center_single/test-00000-of-00001.parquet")
+    table = table.drop_columns("target").append_column("target", [[1, target]])
+    pq.write_table(table, "test.parquet")
+    message = cli("info test.parquet", code=2).stderr
+    assert "test.parquet, id 9" in message
+    assert reason in message
 
 
 def restate(file, **fields):

@@ -1,5 +1,6 @@
 """Interruptions and refusals leave earlier data whole, and nothing that passes for a dataset."""
 
+import multiprocessing
 import os
 import random
 import resource
@@ -16,9 +17,11 @@ from helpers import digest
 
 import ravengen
 from ravengen import RavenError
+from ravengen.interrupts import stoppable
 from ravengen.output import Output
 from ravengen.staging import staged
 from ravengen.storing import check_space
+from ravengen.workers import Workers
 
 SMALL = "generate --variant raven --num-samples 2 --out out"
 
@@ -123,6 +126,49 @@ def test_ctrl_c_during_an_import_ends_the_command_quietly(module, reaction, endi
     )
     assert (result.returncode, result.stderr) == ending
     assert not list(Path().iterdir())
+
+
+def blocked_signals(_):
+    return signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_never_get_ctrl_c(method):
+    masks = Workers(2, start_method=method).map(blocked_signals, [0, 1])
+    assert [signal.SIGINT in mask for mask in masks] == [True, True]
+    assert signal.SIGINT not in blocked_signals(0)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_process_that_a_users_model_forks_ends_quietly(capfd):
+    context = multiprocessing.get_context("fork")
+    ready = context.Event()
+    with stoppable():
+        child = context.Process(target=lambda: (ready.set(), time.sleep(30)))
+        child.start()
+        ready.wait()
+        child.terminate()
+        child.join()
+    assert (child.exitcode, capfd.readouterr().err) == (143, "")
+
+
+def test_a_refusal_leaves_no_new_folders(cli):
+    Path("mine").mkdir()
+    limits = "--config Center --rule color=constant --range size=5..5 --range type=5..5"
+    cli(f"generate --variant sealed --num-samples 40 {limits} --out mine/a/b/c.h5", code=2)
+    assert list(Path().rglob("*")) == [Path("mine")]
+
+
+@pytest.mark.parametrize("out", ["loop/out.h5", "loop --shards 2", "loop/out --format npz"])
+def test_a_loop_of_links_gives_a_message(cli, out):
+    Path("loop").symlink_to("loop")
+    assert "cannot write" in cli(f"{SMALL} --out {out}", code=2).stderr
+
+
+def test_shards_never_hide_another_dataset(cli):
+    cli(f"{SMALL} --format npz")
+    assert "another format" in cli(f"{SMALL} --shards 2 --force", code=2).stderr
+    assert ravengen.info("out")["format"] == "npz"
 
 
 # The disk has room when the command checks, as if another program filled it a moment later.

@@ -168,7 +168,9 @@ def check_column(name: str, values: Array, configurations: int) -> None:
 
 
 @lru_cache(maxsize=64)
-def checked_level(name: str, value: int) -> int:
+def checked_level(name: str, value: float) -> int:
     """`check_column` for one value, of which files have few."""
     check_column(name, np.array([value]), 0)
-    return value
+    if value % 1:
+        raise RavenError(f"{name} is {value}, not a whole number")
+    return int(value)

@@ -151,7 +151,9 @@ class ParquetDataset(Dataset):
         for i in self._in_file_order(rows):
             with reading(f"{self._paths[numbers[i]]}, id {puzzles.index[i]}"):
                 file, line = self._files[numbers[i]].get(), int(lines[i])
-                puzzles.target[i] = checked_level("target", file.value(line, "target"))
+                if not isinstance(target := file.value(line, "target"), int | float):
+                    raise RavenError(f"its 'target' is {target!r:.40}, not a number")
+                puzzles.target[i] = checked_level("target", target)
                 if xml := file.value(line, "metadata"):
                     read_xml(xml.encode(), puzzles, i, self._catalogue[puzzles.config[i]])
                 elif matrix := file.value(line, "meta_matrix"):

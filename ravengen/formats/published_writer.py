@@ -15,6 +15,7 @@ from ravengen.formats.published_xml import encode_xml
 from ravengen.grammar import SPLITS
 from ravengen.provenance import Provenance
 from ravengen.puzzles import Puzzles
+from ravengen.staging import real_path
 
 
 class PublishedWriter(FolderWriter):
@@ -23,7 +24,7 @@ class PublishedWriter(FolderWriter):
 
     @classmethod
     def prepare(cls, out: Path) -> None:
-        path = str(out.resolve())
+        path = str(real_path(out))
         if word := next((word for word in SPLITS if word in path), None):
             effect = f"several published loaders will put every puzzle into their '{word}' split"
         elif (word := "rule") in path:
