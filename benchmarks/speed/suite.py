@@ -3,7 +3,8 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,6 +36,15 @@ class _Suite:
         return self.watch.median(
             lambda: self.watch.probe("raven-gen", "peer", 160, copies=available_cores())
         )
+
+    @contextmanager
+    def if_room(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except DiskTooSmallError:
+            self.watch.log(
+                f"The disk is too small for the rest of {part} at {self.count:,} puzzles."
+            )
 
     def _generate(self, flags: str, variant: str = "fair") -> str:
         return f"ravengen generate --variant {variant} --num-samples {self.samples} {flags}"
@@ -109,13 +119,16 @@ class _Suite:
             watch.probe(f"{name} alone", "codec", name)
         for kind, suffix in _SUFFIXES.items():
             name = f"copy{suffix}"
-            line = f"ravengen export {source} --format {kind} --out {name}"
-            watch.command(f"export to {kind}", line, self.count)
-            watch.probe(f"copy the {kind} output", "copy", name, self.count)
-            if kind not in ("png", "jsonl"):
-                watch.probe(f"read {kind}", "read", name)
-            if kind in ("npz", "parquet"):
-                self._look_at(name, kind)
+            with self.if_room(kind):
+                line = f"ravengen export {source} --format {kind} --out {name}"
+                megabytes = watch.command(f"export to {kind}", line, self.count).file_megabytes or 0
+                # Small files take up more than their size.
+                if shutil.disk_usage(watch.folder).free > 1.5e6 * megabytes:
+                    watch.probe(f"copy the {kind} output", "copy", name, self.count)
+                if kind not in ("png", "jsonl"):
+                    watch.probe(f"read {kind}", "read", name)
+                if kind in ("npz", "parquet"):
+                    self._look_at(name, kind)
             self._remove(name)
 
     def tools(self) -> None:
@@ -176,10 +189,8 @@ def measure(
             suite = _Suite(Stopwatch(Path(scratch), log), count)
             for group in GROUPS:
                 if group in groups or "all" in groups:
-                    try:
+                    with suite.if_room(group):
                         getattr(suite, group)()
-                    except DiskTooSmallError:
-                        log(f"The disk is too small for the rest of {group} at {count:,} puzzles.")
             timings += suite.watch.timings
     return timings
 
