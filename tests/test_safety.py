@@ -327,6 +327,16 @@ def test_an_interrupted_run_resumes_at_its_last_finished_stage(bench, stored, bl
     assert digest(saved) == content
 
 
+def test_a_stopped_timing_leaves_no_process_and_no_files():
+    process = start("speed tools", "benchmarks", env={**os.environ, "TMPDIR": os.getcwd()})
+    wait_for(lambda: list(Path().glob("*/.fair.h5.partial")))
+    started = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    assert process.communicate(timeout=60)[1] == "Interrupted.\n"
+    assert not any(map(is_running, started))
+    assert not list(Path().iterdir())
+
+
 def test_reports_replace_only_reports(cli, bench, stored):
     shutil.copy(stored["h5"], "mine.h5")
     Path("README.md").write_text("mine")

@@ -4,13 +4,17 @@ A process's peak counts that of its parent, so the parent must be as small as th
 """
 
 import json
+import signal
 import subprocess
 import sys
 import time
 
 if __name__ == "__main__":
     start = time.perf_counter()
-    status = subprocess.call(sys.argv[2:])
+    command = subprocess.Popen(sys.argv[2:])
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: command.terminate())
+    status = command.wait()
     seconds, peak = time.perf_counter() - start, None
     if sys.platform == "linux":
         import resource

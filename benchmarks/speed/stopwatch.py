@@ -47,21 +47,26 @@ class Finished(NamedTuple):
 def run_process(arguments: list[str], folder: Path) -> Finished:
     with tempfile.TemporaryDirectory() as scratch:
         usage = Path(scratch, "usage.json")
-        process = subprocess.run(
-            [sys.executable, "-I", "-S", _METER, usage, sys.executable, "-m", *arguments],
+        command = [sys.executable, "-m", *arguments]
+        with subprocess.Popen(
+            [sys.executable, "-I", "-S", str(_METER), str(usage), *command],
             cwd=folder,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            check=False,
-        )
+        ) as process:
+            try:
+                output, errors = process.communicate()
+            finally:
+                process.terminate()
         # The audit's verdicts are exit codes too.
         if process.returncode not in ((0, 1, 3) if "audit" in arguments else (0,)):
-            reason = process.stderr[-500:]
+            reason = errors[-500:]
             is_full = "MB free" in reason or "No space left" in reason
             error = DiskTooSmallError if is_full else RavenError
             raise error(f"{' '.join(arguments)} failed: {reason}")
         seconds, peak = json.loads(usage.read_text())
-    return Finished(seconds, peak, process.stdout)
+    return Finished(seconds, peak, output)
 
 
 class Stopwatch:
