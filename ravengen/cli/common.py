@@ -46,9 +46,9 @@ class Commands(click.Group):
                 raise BadInput(str(error)) from None
             except MemoryError:
                 raise BadInput("out of memory; ask for fewer puzzles") from None
-            except Stopped as stop:
+            except KeyboardInterrupt as stop:
                 say("Interrupted.")
-                ctx.exit(stop.exit_code)
+                ctx.exit(stop.exit_code if isinstance(stop, Stopped) else 130)
 
 
 def say(message: str) -> None:
