@@ -138,7 +138,7 @@ class _Suite:
     def loaders(self) -> None:
         watch = self.watch
         plain = watch.probe("np.load loop", "numpy_loop", self._stored("npz"))
-        for kind in ("h5", "bare", "npz", "parquet"):
+        for kind in ("h5", "bare", "npz"):
             watch.probe(
                 f"DataLoader, {kind.replace('bare', 'no images')}",
                 "loader",
@@ -152,6 +152,9 @@ class _Suite:
             ["benchmarks.speed.probes", "as_foreign", self._stored("npz"), "foreign"], watch.folder
         )
         watch.probe("DataLoader, uncompressed npz", "loader", "foreign", against=plain)
+        # Parquet and the loader's copy of it need the room.
+        self._remove(self._stored("npz"))
+        watch.probe("DataLoader, parquet", "loader", self._stored("parquet"), against=plain)
 
     def harness(self) -> None:
         data, tested = self._stored("bare"), self.count // 5
