@@ -22,6 +22,9 @@ from ravengen.statistics import Estimate
 from ravengen.version import FORMAT_VERSION, __version__
 from ravengen.workers import available_cores
 
+# A result of `score` can list the id of each of five million puzzles, twice.
+_MAX_BYTES = 2**30
+
 RESULT_FILE = "result.json"
 
 
@@ -97,7 +100,7 @@ class Result:
 def read_results(path: Path) -> list[Result]:
     """From a result file, or from JSON Lines of results."""
     with reading(path):
-        text = Folder(path.parent).read(path.name).decode("utf-8-sig")
+        text = Folder(path.parent).read(path.name, _MAX_BYTES).decode("utf-8-sig")
         results = []
         for document in text.splitlines() if path.suffix == ".jsonl" else [text]:
             try:

@@ -116,3 +116,13 @@ def test_inspect_runs_the_task_and_scores_the_last_answer(stored, form):
     )
     assert sorted(sample.id for sample in log.samples) == sorted(TEST.ids)
     assert "Row 3" in shown[0] if form == "text" else shown[0][0].image.startswith("data:image/png")
+
+
+def test_a_result_that_lists_very_many_ids_is_reported(score, bench):
+    score(lines("{id},{n}", "id,answer\n"))
+    (path,) = Path("runs").glob("*/result.json")
+    result = json.loads(path.read_text())
+    result["ids"]["in_other_splits"] = [f"distribute_four-{n}" for n in range(800_000)]
+    path.write_text(json.dumps(result))
+    assert path.stat().st_size > 16 * 2**20
+    assert "answers" in bench("report").stdout

@@ -79,7 +79,8 @@ class Stopwatch:
     def add(self, timing: Timing, against: Timing | None = None) -> Timing:
         if against and against.per_core and timing.per_core:
             timing.ratio, timing.against = timing.per_core / against.per_core, against.job
-        self.log(f"{timing.job}: {timing.seconds:.2f} s")
+        rate = f", {timing.per_core:,.0f} puzzles/s per core" if timing.per_core else ""
+        self.log(f"{timing.job}: {timing.seconds:.2f} s{rate}")
         self.timings.append(timing)
         return timing
 

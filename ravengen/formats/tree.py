@@ -22,9 +22,9 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise RavenError(f"it has {size:,} bytes; the limit for one such file is 16 MB")
+def _check_size(size: int, limit: int = MAX_FILE_BYTES) -> None:
+    if size > limit:
+        raise RavenError(f"it has {size:,} bytes; the limit for one such file is {limit >> 20} MB")
 
 
 class Folder:
@@ -44,13 +44,13 @@ class Folder:
                 elif depth:
                     yield from self._walk(f"{prefix}{entry.name}/", depth - 1)
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, limit: int = MAX_FILE_BYTES) -> bytes:
         descriptor = os.open(f"{self._root}/{name}", _READ_AT_ONCE)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 raise RavenError("not a regular file")
-            _check_size(status.st_size)
+            _check_size(status.st_size, limit)
             data = os.read(descriptor, status.st_size)
             # Network disks may hand a file over in parts.
             while len(data) < status.st_size and (more := os.read(descriptor, status.st_size)):
