@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import ravengen
 from baselines.checkpoints import Checkpoints, read_stage
+from baselines.end_to_end.resnet import Block
 from baselines.interface import Environment
 from benchmarks.registry import build
 
@@ -35,6 +37,18 @@ def test_scores_follow_the_candidates_and_only_blind_ignores_the_context(name):
     )
     images[:, :8] = 0
     assert np.array_equal(model.predict(images), scores) == (name == "blind")
+
+
+@pytest.mark.parametrize("width", [2, 4, 7, 8, 12])
+def test_a_narrow_block_has_the_gradients_that_double_precision_gives(width):
+    torch.manual_seed(0)
+    block = Block(width, 2 * width, 2)
+    maps = torch.rand(8, width, 20, 20).to(memory_format=torch.channels_last)
+    gradients = []
+    for kind in (torch.float32, torch.float64):
+        loss = block.to(kind)(maps.to(kind)).square().mean()
+        gradients.append([g.float() for g in torch.autograd.grad(loss, [*block.parameters()])])
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
 
 
 def test_scl_learns_from_answers_alone(bench):
