@@ -1,13 +1,12 @@
 """Reading a model's answers from CSV or JSON Lines, as people and spreadsheets save them."""
 
 import csv
-import io
 import json
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, islice, tee, zip_longest
 from pathlib import Path
 
 from ravengen.errors import RavenError
@@ -37,8 +36,14 @@ Record = tuple[int, dict[str, object]]
 """A line's number, and its values by column in lower case."""
 
 
-def _json_records(text: str) -> Iterator[Record]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+def _records(lines: Iterator[str]) -> Iterator[Record]:
+    lines, ahead = tee(lines)
+    first = next(filter(None, map(str.strip, ahead)), "")
+    return (_json_records if first.startswith("{") else _csv_records)(lines)
+
+
+def _json_records(lines: Iterator[str]) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
         if line.strip():
             try:
                 fields = {name.strip().casefold(): v for name, v in json.loads(line).items()}
@@ -49,10 +54,9 @@ def _json_records(text: str) -> Iterator[Record]:
             yield number, fields
 
 
-def _csv_records(text: str) -> Iterator[Record]:
+def _csv_records(lines: Iterator[str]) -> Iterator[Record]:
     csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text, newline=None).readlines()
-    for start, line in enumerate(lines[:_HEADER_WITHIN]):
+    for start, line in enumerate(islice(lines, _HEADER_WITHIN)):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             names = [cell.strip().casefold() for cell in cells]
@@ -60,14 +64,16 @@ def _csv_records(text: str) -> Iterator[Record]:
                 return _csv_rows(lines, start + 1, delimiter, names)
             # Without a header, a line of an id and one more cell starts the data.
             if len(names) == 2 and re.fullmatch(r"[\w-]+-\d+", names[0]):
-                return _csv_rows(lines, start, delimiter, ["id", "answer"])
+                return _csv_rows(chain([line], lines), start, delimiter, ["id", "answer"])
     raise RavenError("it has no header with id and answer; save it as UTF-8 CSV or JSON Lines")
 
 
-def _csv_rows(lines: list[str], start: int, delimiter: str, names: list[str]) -> Iterator[Record]:
+def _csv_rows(
+    lines: Iterator[str], start: int, delimiter: str, names: list[str]
+) -> Iterator[Record]:
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise RavenError(f"it has the column {twice[0]!r} twice")
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = start
     try:
         for row in reader:
@@ -78,8 +84,21 @@ def _csv_rows(lines: list[str], start: int, delimiter: str, names: list[str]) ->
         raise RavenError(f"line {number + 1} has a stray or unclosed quote ({error})") from None
 
 
-def _answer_column(records: list[Record], column: str | None) -> str:
-    names = {name for _, fields in records for name in fields} - {""}
+def _read_records(path: Path, column: str | None) -> tuple[list[Record], set[str]]:
+    """The records without columns that scoring ignores, such as prompts, and all columns' names."""
+    if path.stat().st_size > MAX_BYTES:
+        raise RavenError("it is over the limit of 1 GB")
+    used = ("id", "target", "variant", "seed", *_ANSWER_COLUMNS, (column or "").casefold())
+    records, names = [], set[str]()
+    # Ids and answers are ASCII, so other columns may be in any spreadsheet's encoding.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, fields in _records(file):
+            names.update(fields)
+            records.append((number, {name: fields[name] for name in used if name in fields}))
+    return records, names - {""}
+
+
+def _answer_column(records: list[Record], names: set[str], column: str | None) -> str:
     found = sorted(names.intersection([column.casefold()] if column else _ANSWER_COLUMNS))
     listed = ", ".join(sorted(names)[:12])
     if len(found) != 1:
@@ -131,12 +150,8 @@ def read_predictions(
     """Every answer given for each id; -1 for an empty one."""
     answers = defaultdict(list)
     with reading(path):
-        if path.stat().st_size > MAX_BYTES:
-            raise RavenError("it is over the limit of 1 GB")
-        # Ids and answers are ASCII, so other columns may be in any spreadsheet's encoding.
-        text = path.read_bytes().decode("utf-8-sig", errors="replace")
-        records = list((_json_records if text.lstrip()[:1] == "{" else _csv_records)(text))
-        name = _answer_column(records, column)
+        records, names = _read_records(path, column)
+        name = _answer_column(records, names, column)
         if recipe:
             _check_same_data(records, recipe)
         for number, fields in records:

@@ -11,7 +11,7 @@ from baselines.checkpoints import short_hash
 from baselines.interface import Split
 from benchmarks.results import Source
 from ravengen.arrays import Array, groups, spans
-from ravengen.dataset import Dataset, Subset
+from ravengen.dataset import Dataset, Subset, digest_rows
 from ravengen.errors import RavenError
 from ravengen.formats import open_or_generate
 from ravengen.grammar import SPLITS
@@ -29,8 +29,10 @@ QUICK_SAMPLES = 300
 MAX_PUZZLES = 5_000_000
 
 
-def _read(dataset: Dataset, rows: range) -> tuple[Puzzles, Array, int]:
+def _read(dataset: Dataset, with_keys: bool, rows: range) -> tuple[Puzzles, Array, int]:
     puzzles, foreign = dataset[rows], list[int | None]()
+    if not with_keys:
+        return puzzles, np.empty(0, np.uint64), digest_rows(dataset, rows, puzzles)
     hashes = [panel_hashes(image) for image in dataset.each_image(rows, puzzles, foreign)]
     keys = key_table(puzzles, np.array(hashes, np.uint64))
     return puzzles, keys, digest(puzzles, dataset.size, foreign)
@@ -45,7 +47,8 @@ class Data:
     fingerprint: str
 
     @classmethod
-    def load(cls, data: DataLike, quick: bool = False) -> "Data":
+    def load(cls, data: DataLike, quick: bool = False, with_keys: bool = True) -> "Data":
+        """`keys` need every puzzle's pixels, so where nothing is trained they can stay empty."""
         dataset = open_or_generate(data)
         if quick and len(dataset) > 7 * QUICK_SAMPLES:
             rows = [rows[:QUICK_SAMPLES] for _, rows in groups(dataset.listing.config)]
@@ -55,15 +58,14 @@ class Data:
                 f"{dataset.name} has {len(dataset):,} puzzles; "
                 f"the harness holds up to {MAX_PUZZLES:,}"
             )
-        batches, keys, digests = zip(
-            *Workers().map(partial(_read, dataset), spans(range(len(dataset)))), strict=True
-        )
-        return cls(
-            dataset,
-            Puzzles.concatenate(batches),
-            np.concatenate(keys),
-            fingerprint_of(sum(digests)),
-        )
+        puzzles, keys, total = Puzzles.blank(dataset.configurations, len(dataset)), [], 0
+        batches = spans(range(len(dataset)))
+        parts = Workers().map(partial(_read, dataset, with_keys), batches)
+        for rows, (batch, batch_keys, share) in zip(batches, parts, strict=True):
+            puzzles[rows.start : rows.stop] = batch
+            keys.append(batch_keys)
+            total += share
+        return cls(dataset, puzzles, np.concatenate(keys), fingerprint_of(total))
 
     def rows(self, split: str) -> Array:
         """The rows of a split, or of "all"."""

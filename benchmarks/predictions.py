@@ -25,7 +25,7 @@ def score(
 ) -> tuple[Result, Path]:
     """The result and its folder. A missing, empty or contradicted answer counts as wrong."""
     answers = read_predictions(predictions, column, open_or_generate(data).recipe)
-    loaded = Data.load(data)
+    loaded = Data.load(data, with_keys=False)
     every_id = [puzzle_id.casefold() for puzzle_id in loaded.puzzles.ids]
     wanted = [every_id[row] for row in loaded.rows(split)]
     if not answers.keys() & set(wanted):

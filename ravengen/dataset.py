@@ -199,12 +199,15 @@ class Dataset(ABC):
         return self.provenance.fingerprint or self.measure_fingerprint()
 
     def measure_fingerprint(self, workers: Workers | None = None) -> str:
-        totals = (workers or Workers()).map(partial(_digest, self), spans(range(len(self)), 500))
+        totals = (workers or Workers()).map(
+            partial(digest_rows, self), spans(range(len(self)), 500)
+        )
         return fingerprint_of(sum(totals))
 
 
-def _digest(dataset: Dataset, rows: range) -> int:
-    puzzles = dataset[rows]
+def digest_rows(dataset: Dataset, rows: range, puzzles: Puzzles | None = None) -> int:
+    """These rows' share of the fingerprint. Passing their `puzzles` saves reading them."""
+    puzzles = dataset[rows] if puzzles is None else puzzles
     foreign: list[int | None] = []
     if dataset.stores_images or not dataset.recipe:
         deque(dataset.each_image(rows, puzzles, foreign), maxlen=0)

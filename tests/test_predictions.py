@@ -1,9 +1,12 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 import ravengen
+from benchmarks.answer_files import read_predictions
+from benchmarks.data import Data
 
 PUZZLES = ravengen.sample("iraven", seed=5, num_samples=10)
 TEST = PUZZLES[PUZZLES.split == 2]
@@ -83,6 +86,29 @@ def test_missing_repeated_and_unknown_ids_are_reported(score, bench):
 )
 def test_unclear_files_are_refused(score, content, reason):
     assert reason in score(content, code=2)
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("id,answer,reply\n", "a-{0},B,{1}\n"),
+        ("", '{{"id": "a-{0}", "answer": 1, "reply": "{1}"}}\n'),
+    ],
+)
+def test_long_replies_are_not_held_in_memory(header, line):
+    path = Path("answers.txt")
+    path.write_text(header + "".join(line.format(i, "x" * 10_000) for i in range(2000)))
+    tracemalloc.start()
+    answers = read_predictions(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert answers == {f"a-{i}": [1] for i in range(2000)}
+    assert peak < path.stat().st_size / 4
+
+
+def test_scoring_and_training_name_a_dataset_by_one_fingerprint(stored):
+    for path in map(str, (stored["bare"], stored["h5"], stored["npz"])):
+        assert Data.load(path, with_keys=False).fingerprint == Data.load(path).fingerprint
 
 
 def test_a_column_can_be_named(score):
