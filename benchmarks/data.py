@@ -61,8 +61,8 @@ class Data:
         puzzles, keys, total = Puzzles.blank(dataset.configurations, len(dataset)), [], 0
         batches = spans(range(len(dataset)))
         parts = Workers().map(partial(_read, dataset, with_keys), batches)
-        for rows, (batch, batch_keys, share) in zip(batches, parts, strict=True):
-            puzzles[rows.start : rows.stop] = batch
+        for span, (batch, batch_keys, share) in zip(batches, parts, strict=True):
+            puzzles[span.start : span.stop] = batch
             keys.append(batch_keys)
             total += share
         return cls(dataset, puzzles, np.concatenate(keys), fingerprint_of(total))
