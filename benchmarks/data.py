@@ -48,7 +48,7 @@ class Data:
 
     @classmethod
     def load(cls, data: DataLike, quick: bool = False, with_keys: bool = True) -> "Data":
-        """`keys` need every puzzle's pixels, so where nothing is trained they can stay empty."""
+        """Without `keys` it draws less, but the data cannot be checked for overlap."""
         dataset = open_or_generate(data)
         if quick and len(dataset) > 7 * QUICK_SAMPLES:
             rows = [rows[:QUICK_SAMPLES] for _, rows in groups(dataset.listing.config)]
