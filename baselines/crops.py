@@ -1,5 +1,6 @@
 """Cutting panels into one small square per slot."""
 
+from collections.abc import Container
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from ravengen.families.raven.grammar import Slot
 
 CROP = 32
 WHOLE_PANEL = Slot(0.5, 0.5, 1, 1)
+
+CropKey = tuple[float, int]
+"""A crop's side, and the hash of its pixels."""
 
 
 def slot_window(slot: Slot, size: int) -> tuple[slice, slice]:
@@ -56,12 +60,17 @@ class Crops(NamedTuple):
 
 
 class Cutter:
-    """Collects crops, each different one once: empty slots and unchanged objects recur a lot."""
+    """Collects crops, each different one once: empty slots and unchanged objects recur a lot.
 
-    def __init__(self) -> None:
-        self._numbers: dict[tuple[float, int], int] = {}
+    Args:
+        known: The keys of crops that get a number, but are left out of `crops`.
+    """
+
+    def __init__(self, known: Container[CropKey] = ()) -> None:
+        self.numbers: dict[CropKey, int] = {}
+        self.collected: list[CropKey] = []
+        self.known = known
         self._pixels: list[Tensor] = []
-        self._sides: list[float] = []
 
     def cut(self, panels: Array, slot: Slot) -> Array:
         """Cut one slot out of (puzzles, panels, size, size), and return each crop's number."""
@@ -70,18 +79,21 @@ class Cutter:
     def add(self, windows: Array, side: float) -> Array:
         """The same for `windows` of any shape, (puzzles, panels, height, width), `side` wide."""
         tiles = np.ascontiguousarray(windows).reshape(-1, *windows.shape[-2:])
-        keys = [(side, xxh3_64_intdigest(tile)) for tile in tiles]
+        hashes = np.fromiter(map(xxh3_64_intdigest, tiles), np.uint64, len(tiles))
         # Sorting keeps the order of crops, and so rounding, apart from the order of candidates.
-        new = sorted({key: i for i, key in enumerate(keys) if key not in self._numbers}.items())
-        for key, _ in new:
-            self._numbers[key] = len(self._numbers)
-        self._sides += [side] * len(new)
+        distinct, places, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+        numbers, new = [], []
+        for digest, place in zip(distinct.tolist(), places.tolist(), strict=True):
+            if (key := (side, digest)) not in self.numbers and key not in self.known:
+                self.collected.append(key)
+                new.append(place)
+            numbers.append(self.numbers.setdefault(key, len(self.numbers)))
         for start in range(0, len(new), 16):
-            self._pixels.append(_resized(tiles[[i for _, i in new[start : start + 16]]]))
-        return np.array([self._numbers[key] for key in keys]).reshape(windows.shape[:2])
+            self._pixels.append(_resized(tiles[new[start : start + 16]]))
+        return np.array(numbers)[inverse].reshape(windows.shape[:2])
 
     def crops(self) -> Crops:
-        return Crops(torch.cat(self._pixels), torch.tensor(self._sides))
+        return Crops(torch.cat(self._pixels), torch.tensor([side for side, _ in self.collected]))
 
 
 def ink(pixels: Tensor) -> Tensor:

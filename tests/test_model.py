@@ -79,6 +79,16 @@ def test_shuffling_the_candidates_does_not_change_the_chosen_panel(trained):
     )
 
 
+def test_scores_do_not_depend_on_what_was_read_before(trained, monkeypatch):
+    images = ravengen.sample("sealed", seed=8, num_samples=8).draw()
+    fresh, used = (load_model(trained[0], "model", "cpu")[0] for _ in range(2))
+    expected = fresh.predict(images)
+    used.predict(images[::2])
+    assert np.allclose(used.predict(images), expected, atol=1e-3)
+    monkeypatch.setattr("baselines.three_stage.perception._MOST_KNOWN_CROPS", 10)
+    assert np.allclose(used.predict(images), expected, atol=1e-3)
+
+
 def test_setting_a_slice_redraws_the_object():
     puzzles = ravengen.sample("fair", num_samples=60, configs="Center")
     # After so few steps, the free units would carry the color if they came cheap.

@@ -1,6 +1,6 @@
 """How likely uncertain percepts are under a feature map, and what the map then expects."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from math import comb
 from typing import NamedTuple
 
@@ -216,29 +216,40 @@ def expect(feature_map: FeatureMap, context: View) -> Expectation:
     if kind == "bags":
         return _expect_bag(feature_map, context)
     likeliest, values = context.likeliest(kind), context.value_count(kind)
-    # A count says nothing of which slots are filled, so all of its sets share its likelihood.
-    is_count = context.group == "layout" and kind == "levels"
-    sets_with_count = np.array([comb(slots, count) for count in range(slots + 1)])
     likelihood = np.full(len(likeliest), 1 / max(count_fillings(feature_map, values, slots), 1))
-    for free, relations in feature_map.parts:
-        choices = np.indices([likeliest.shape[2]] * len(free)).reshape(len(free), -1)
-        cells = {
-            cell: likeliest[:, cell, choice] for cell, choice in zip(free, choices, strict=True)
-        }
-        weight = np.ones((len(likeliest), choices.shape[1]))
+    for cells, relations in feature_map.alike_parts:
+        # Each array is (puzzles, parts, choices of the free cells' values).
+        choices = _choices(likeliest.shape[2], cells.shape[1] - len(relations))
+        grid = [likeliest[:, cells[:, i, None], choice] for i, choice in enumerate(choices)]
+        weight = np.ones(grid[0].shape)
         for relation in relations:
-            value = relation.apply([cells[cell] for cell in relation.sources], slots)
-            cells[relation.cell] = np.minimum(np.maximum(value, 0), values - 1)
-            weight *= value == cells[relation.cell]
-        for cell in cells.keys() - {NINTH}:
-            weight *= context.likelihood(kind, cell, cells[cell])
-            if is_count:
-                weight /= sets_with_count[cells[cell]]
-        total = weight.sum(axis=1)
-        likelihood *= total
-        if NINTH in cells:
-            ninth = Distribution(cells[NINTH], weight / (total[:, None] + _TINY))
+            value = relation.apply([grid[place] for place in relation.sources], slots)
+            grid.append(np.minimum(np.maximum(value, 0), values - 1))
+            weight *= value == grid[-1]
+        stacked, is_ninth = np.stack(grid, axis=1), cells.T == NINTH
+        fits = context.likelihood(kind, np.where(is_ninth, 0, cells.T)[..., None], stacked)
+        if context.group == "layout" and kind == "levels":
+            # A count says nothing of which slots are filled, so its sets share its likelihood.
+            fits /= _sets_by_count(slots).take(stacked)
+        fits[:, is_ninth] = 1
+        weight *= fits.prod(axis=1)
+        totals = weight.sum(axis=2)
+        likelihood *= totals.prod(axis=1)
+        for place, part in zip(*is_ninth.nonzero(), strict=True):
+            shares = weight[:, part] / (totals[:, part, None] + _TINY)
+            ninth = Distribution(grid[place][:, part], shares)
     return Expectation(likelihood, ninth)
+
+
+@cache
+def _choices(options: int, cells: int) -> Array:
+    """(cells, choices): every way to give each cell one of its options."""
+    return np.indices([options] * cells).reshape(cells, -1)
+
+
+@cache
+def _sets_by_count(slots: int) -> Array:
+    return np.array([comb(slots, count) for count in range(slots + 1)])
 
 
 def _expect_bag(feature_map: FeatureMap, context: View) -> Expectation:

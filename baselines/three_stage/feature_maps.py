@@ -5,10 +5,10 @@ as bit masks, or "bags", the levels of all of a panel's objects without their or
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -91,6 +91,15 @@ def _simplest_first(relations: Iterable[Relation]) -> tuple[Relation, ...]:
     )
 
 
+class AlikeParts(NamedTuple):
+    """Parts of a map that differ only in their cells, such as three rows under one rule."""
+
+    cells: Array
+    """(parts, cells), the free ones first."""
+    relations: tuple[Relation, ...]
+    """Between places in a row of `cells`."""
+
+
 @dataclass(frozen=True)
 class FeatureMap:
     """At most one relation per cell, in cell order. The other cells are free."""
@@ -115,6 +124,18 @@ class FeatureMap:
             )
             for name in sorted(set(label))
         ]
+
+    @cached_property
+    def alike_parts(self) -> list[AlikeParts]:
+        alike: dict[tuple[Relation, ...], list[list[int]]] = {}
+        for free, relations in self.parts:
+            cells = [*free, *(relation.cell for relation in relations)]
+            between_places = tuple(
+                replace(r, cell=cells.index(r.cell), sources=tuple(map(cells.index, r.sources)))
+                for r in relations
+            )
+            alike.setdefault(between_places, []).append(cells)
+        return [AlikeParts(np.array(cells), relations) for relations, cells in alike.items()]
 
     @cached_property
     def _row(self) -> list[Relation] | None:

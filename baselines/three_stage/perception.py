@@ -1,14 +1,14 @@
 """Stages 1 and 2 together: from pixels to percepts, and from percepts back to pixels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from baselines.crops import WHOLE_PANEL, Cutter, slot_window
+from baselines.crops import WHOLE_PANEL, CropKey, Cutter, slot_window
 from baselines.three_stage.cnn import Cnn
 from baselines.three_stage.cutting import cut_slots, with_lines
 from baselines.three_stage.percepts import Objects, Percept, Scene
@@ -22,20 +22,38 @@ _BLOCK = 32
 _UPRIGHT = 3
 # One panel settles the configuration if it gives one this log-probability.
 _SURE = -0.005
+# About 100 MB at the default width.
+_MOST_KNOWN_CROPS = 120_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Perception:
     cnn: Cnn
     vae: Vae
     schema: Schema
+    _known: dict[CropKey, Array] = field(default_factory=dict, repr=False)
+    """The CNN's features of crops that it has read. A dataset has few different objects."""
+
+    def _cutter(self) -> Cutter:
+        if len(self._known) > _MOST_KNOWN_CROPS:
+            self._known = {}
+        return Cutter(self._known)
+
+    def _features(self, cutter: Cutter) -> Tensor:
+        """Those of every crop that the `cutter` has numbered."""
+        known = cutter.known
+        if cutter.collected:
+            fresh = self.cnn.features(cutter.crops()).cpu().numpy()
+            known.update(zip(cutter.collected, fresh, strict=True))
+        features = torch.from_numpy(np.array([known[key] for key in cutter.numbers]))
+        return features.to(self.cnn.dense.weight.device)
 
     def _votes(self, panels: Array) -> Array:
         """Each configuration's log-probability, summed over each puzzle's `panels`."""
-        cutter = Cutter()
+        cutter = self._cutter()
         blocks = range(0, len(panels), _BLOCK)
         numbers = np.concatenate([cutter.cut(panels[i : i + _BLOCK], WHOLE_PANEL) for i in blocks])
-        votes = self.cnn.configuration(self.cnn.features(cutter.crops())).log_softmax(dim=1)
+        votes = self.cnn.configuration(self._features(cutter)).log_softmax(dim=1)
         return votes.clamp(min=-10).cpu().numpy()[numbers].sum(axis=1)
 
     def _recognise(self, images: Array) -> Array:
@@ -58,13 +76,13 @@ class Perception:
         """The scenes in `images`, (puzzles, 16, size, size), as each of `readers` sees them."""
         seen: list[list[Scene]] = [[] for _ in readers]
         for config, rows in groups(self._recognise(images)):
-            configuration, cutter = self.schema.configurations[config], Cutter()
+            configuration, cutter = self.schema.configurations[config], self._cutter()
             components, blocks = self.schema.components(configuration), []
             for start in range(0, len(rows), _BLOCK):
                 block = _take(images, rows[start : start + _BLOCK])
                 blocks.append(cut_slots(cutter, block, configuration, self.schema))
             members = [np.concatenate(numbers) for numbers in zip(*blocks, strict=True)]
-            features = self.cnn.features(cutter.crops())
+            features = self._features(cutter)
             for scenes, read in zip(seen, readers, strict=True):
                 beliefs = {name: belief.cpu().numpy() for name, belief in read(features).items()}
                 pairs = zip(members, components, strict=True)
