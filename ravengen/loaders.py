@@ -45,7 +45,7 @@ else:
 
 _MAX_SKIPPED = 10_000_000
 # Small blocks give the first puzzles soon, and large ones are drawn at less cost each.
-_FIRST_BLOCK, _LARGEST_BLOCK = 3584, 14_336
+_FIRST_BLOCK, _LARGEST_BLOCK = 3584, 28_672
 _STREAM_BATCH = 128
 # More than one machine runs, and a prime, so that evenly spaced ranks do not share a counter.
 _RANKS_PER_MACHINE = 127

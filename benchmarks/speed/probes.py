@@ -26,6 +26,7 @@ from ravengen.io.npz.xml_writer import encode_xml
 
 _SECONDS = 4.0
 _BATCH = 64
+_STREAMED = 115_200
 _PEER_TYPES = (
     "ONE_SHAPE",
     "FOUR_SHAPE",
@@ -142,23 +143,32 @@ def numpy_loop(path: str) -> Measured:
     return _for_a_while(map(load, cycle(np.random.default_rng(0).permutation(len(files)))))
 
 
-def _batches(dataset: Any, **options: Any) -> Measured:
+def _data_loader(dataset: Any, **options: Any) -> Any:
     torch = import_module("torch")
     torch.set_num_threads(1)
-    loader = torch.utils.data.DataLoader(dataset, _BATCH, **options)
-    return _for_a_while(len(batch[1]) for _ in count() for batch in loader)
+    return torch.utils.data.DataLoader(dataset, _BATCH, **options)
+
+
+def _shuffled_batches(dataset: Any) -> Measured:
+    batches = _data_loader(dataset, shuffle=True)
+    return _for_a_while(len(batch[1]) for _ in count() for batch in batches)
 
 
 def loader(path: str, size: str = "") -> Measured:
     dataset = import_module("ravengen.loaders").PuzzleDataset(
         path, "all", size=int(size) if size else None
     )
-    return _batches(dataset, shuffle=True)
+    return _shuffled_batches(dataset)
 
 
 def stream(variant: str, size: str = "") -> Measured:
-    loaders = import_module("ravengen.loaders")
-    return _batches(loaders.PuzzleStream(variant, size=int(size) if size else None))
+    """Timed from the start of a pass, as a stream samples in bursts."""
+    puzzles = import_module("ravengen.loaders").PuzzleStream(
+        variant, size=int(size) if size else None
+    )
+    start = time.perf_counter()
+    made = sum(len(batch[1]) for batch in islice(_data_loader(puzzles), _STREAMED // _BATCH))
+    return made, time.perf_counter() - start
 
 
 class _Cache:
@@ -184,7 +194,7 @@ def npz_cache(path: str, size: str) -> Measured:
         for row, file in zip(rows, files, strict=True):
             puzzle = dataset[row]
             np.savez(file, image=dataset.images(row, puzzle, int(size))[0], target=puzzle.target[0])
-        return _batches(_Cache(files), shuffle=True)
+        return _shuffled_batches(_Cache(files))
 
 
 def as_foreign(source: str, out: str) -> Measured:

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,6 +22,7 @@ GROUPS = (
     "formats",
     "tools",
     "loaders",
+    "loaders80",
     "tasks",
     "harness",
     "model",
@@ -174,13 +175,6 @@ class _Suite:
             )
         for variant in ("fair", "sealed"):
             watch.probe(f"DataLoader, stream of {variant}", "stream", variant, against=plain)
-        cache = watch.probe("uncompressed 80 px npz cache", "npz_cache", self._stored("bare"), 80)
-        for kind, label in (("h5", "h5"), ("bare", "no images")):
-            job = f"DataLoader at 80 px, {label}"
-            watch.probe(job, "loader", self._stored(kind), 80, against=cache)
-        for variant in ("fair", "sealed"):
-            job = f"DataLoader at 80 px, stream of {variant}"
-            watch.probe(job, "stream", variant, 80, against=cache)
         run_process(
             ["benchmarks.speed.probes", "as_foreign", self._stored("npz"), "foreign"], watch.folder
         )
@@ -188,6 +182,22 @@ class _Suite:
         # Parquet and the loader's copy of it need the room.
         self._remove(self._stored("npz"))
         watch.probe("DataLoader, parquet", "loader", self._stored("parquet"), against=plain)
+
+    def loaders80(self) -> None:
+        """At 80 px, against the best cache."""
+        watch, bare = self.watch, self._stored("bare")
+        cache = watch.median(partial(watch.probe, "uncompressed npz cache", "npz_cache", bare, 80))
+        run_process(
+            self._generate("--no-images --out mesh.h5 --force", "iraven-mesh").split(), watch.folder
+        )
+        for job, *arguments in (
+            ("no images", "loader", bare),
+            ("stream of fair", "stream", "fair"),
+            ("stream of sealed", "stream", "sealed"),
+            ("h5", "loader", self._stored("h5")),
+            ("mesh, no images", "loader", "mesh.h5"),
+        ):
+            watch.median(partial(watch.probe, f"80 px, {job}", *arguments, 80, against=cache))
 
     def harness(self) -> None:
         data, tested = self._stored("bare"), self.count // 5

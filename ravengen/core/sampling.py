@@ -13,7 +13,7 @@ from ravengen.core.spec import TEST
 from ravengen.errors import RavenError
 
 # Large enough to hide NumPy's overhead per call, small enough to stay in the cache.
-_BATCH = 2000
+_BATCH = 4000
 _ATTEMPTS = 32
 # When this many puzzles all fail, more attempts would only delay the refusal.
 _HOPELESS = 100

@@ -42,13 +42,26 @@ def line_windows(line: Line, size: int) -> tuple[Window, ...]:
     return ((slice(top, bottom), slice(left, right)),)
 
 
+@cache
+def _strokes(line: Line, size: int) -> list[tuple[slice, slice | int]]:
+    """The same pixels. NumPy fills a vertical line much faster one column at a time."""
+    if line.top == line.bottom:
+        return list(line_windows(line, size))
+    longest = {
+        column: rows
+        for rows, columns in line_windows(line, size)
+        for column in range(size)[columns]
+    }
+    return [(rows, column) for column, rows in longest.items()]
+
+
 def _add_lines(images: Array, mesh: Array) -> Array:
     """Draw on `images`, (puzzles, 16, size, size), the lines in each panel's bit mask."""
     size = images.shape[-1]
     flat = images.reshape(-1, size, size)
     for line, present in zip(LINES, BITS[mesh.reshape(-1).clip(0)].T, strict=True):
         at = present.nonzero()[0]
-        for rows, columns in line_windows(line, size):
+        for rows, columns in _strokes(line, size):
             flat[at, rows, columns] = 0
     return images
 

@@ -4,10 +4,13 @@ A reduced pixel is the mean of a 2x2 block. Where at most one object has ink in 
 panel is exactly the minimum of the reduced sprites. The few other panels are drawn in full.
 """
 
+import math
 from functools import lru_cache
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from ravengen.core.arrays import Array
 from ravengen.core.puzzles import Puzzles
@@ -27,6 +30,7 @@ _COLOR = _IDS // len(ANGLES) % len(GREYS)
 _WHITE_OR_BLACK, _FOOTPRINT_OF = np.unique(
     _IDS + (_COLOR > 0) * (len(GREYS) - 1 - _COLOR) * len(ANGLES), return_inverse=True
 )
+_FOOTPRINT_OR_NONE = np.append(_FOOTPRINT_OF, -1)
 
 
 def draw_resized(puzzles: Puzzles, size: int | None, drawn_size: int = PANEL_SIZE) -> Array:
@@ -40,7 +44,14 @@ def draw_resized(puzzles: Puzzles, size: int | None, drawn_size: int = PANEL_SIZ
     has_only_sprites = puzzles.family.checked_renderer().draw is panels.draw
     if (drawn_size, size) == (PANEL_SIZE, HALF) and has_only_sprites:
         return _draw_halved(puzzles)
-    return resize(puzzles.draw(drawn_size), size)
+    if size is None or size == drawn_size:
+        return puzzles.draw(drawn_size)
+    out = np.empty((len(puzzles), puzzles.spec.geometry.panels, size, size), dtype=np.uint8)
+    # Each is averaged while still in the cache, and those of a configuration are drawn together.
+    order = puzzles.config.argsort(kind="stable")
+    for row, image in zip(order.tolist(), puzzles[order].draw_each(drawn_size), strict=True):
+        out[row] = resize(image[None], size)[0]
+    return out
 
 
 def _halved(images: Array) -> Array:
@@ -50,11 +61,6 @@ def _halved(images: Array) -> Array:
 def _inked_blocks(images: Array) -> Array:
     across = (images[:, :, 0::2] & images[:, :, 1::2]) != 255
     return across[:, 0::2] | across[:, 1::2]
-
-
-def _as_lines(images: Array) -> Array:
-    """A view with each line of pixels as one item, which NumPy copies twice as fast."""
-    return images.view(f"V{images.shape[-1]}")
 
 
 class _Tiles(NamedTuple):
@@ -79,40 +85,110 @@ def _tiles(side: float, odd: tuple[int, int]) -> _Tiles:
     return _Tiles(pixels, _inked_blocks(in_whole_blocks(_WHITE_OR_BLACK)))
 
 
-@lru_cache(maxsize=64)
-def _cropped_tiles(
-    side: float, odd: tuple[int, int], start: tuple[int, int], stop: tuple[int, int]
-) -> _Tiles:
-    crop = slice(None), *map(slice, start, stop)
-    return _Tiles(*(np.ascontiguousarray(array[crop]) for array in _tiles(side, odd)))
+class _Crop(NamedTuple):
+    """The part of a slot's tiles that lies in the panel, and in which any of them has ink."""
+
+    side: float
+    odd: tuple[int, int]
+    start: tuple[int, int]
+    shape: tuple[int, int]
+
+    def tiles(self) -> _Tiles:
+        window = _window(self.start, self.shape)
+        return _Tiles(*(array[:, *window] for array in _tiles(self.side, self.odd)))
+
+
+def _window(start: tuple[int, int], shape: tuple[int, int]) -> Window:
+    return slice(start[0], start[0] + shape[0]), slice(start[1], start[1] + shape[1])
 
 
 class _Place(NamedTuple):
     """Where one slot's sprite goes."""
 
-    component: int
-    slot: int
-    sprites: _Tiles
-    panel: Window
+    number: int
+    """Among all slots of all components."""
+    crop: _Crop
+    corner: tuple[int, int]
+
+    @classmethod
+    def of(cls, number: int, slot: Slot) -> "_Place":
+        reach = sprites_for(slot.side, PANEL_SIZE).reach
+        corner, odd = np.divmod(np.subtract(centre(slot), reach), 2)
+        inked = np.argwhere(_tiles(slot.side, tuple(odd)).footprints.any(axis=0)) + corner
+        start, stop = inked.min(axis=0).clip(0), (inked.max(axis=0) + 1).clip(max=HALF)
+        crop = _Crop(slot.side, tuple(odd), tuple(start - corner), tuple(stop - start))
+        return cls(number, crop, tuple(start))
+
+    @property
+    def window(self) -> Window:
+        return _window(self.corner, self.crop.shape)
+
+    def footprints(self) -> Array:
+        on_panel = np.zeros((len(_WHITE_OR_BLACK), HALF, HALF), dtype=bool)
+        on_panel[:, *self.window] = self.crop.tiles().footprints
+        return on_panel
+
+
+def _distinct(images: Array) -> tuple[Array, Array]:
+    """The different ones, and each one's number among them. Fewer stay in the cache better."""
+    hashes = np.fromiter(map(xxh3_64_intdigest, images), np.uint64)
+    _, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
+    return images[firsts], numbers
+
+
+@lru_cache(maxsize=64)
+def _table(crops: tuple[_Crop, ...]) -> tuple[Array, Array]:
+    """Tiles with each line of pixels as one item, and their rows by crop and sprite id."""
+    tiles, rows = _distinct(np.concatenate([crop.tiles().pixels for crop in crops]))
+    return tiles.view(f"V{tiles.shape[2]}")[..., 0], rows.reshape(len(crops), -1)
+
+
+class _Layer(NamedTuple):
+    """Places of one shape that do not overlap each other, and so are pasted in one step."""
+
+    numbers: Array
+    starts: Array
+    """Of each place, in bytes from the start of a panel."""
+    tiles: Array
+    rows: Array
+    """Of `tiles`, by place and sprite id."""
     covers_others: bool
+
+    @classmethod
+    def of(cls, places: list[_Place], covers_others: bool) -> "_Layer":
+        crops = tuple(sorted({place.crop for place in places}))
+        tiles, rows = _table(crops)
+        return cls(
+            np.array([place.number for place in places]),
+            np.array([place.corner for place in places]) @ (HALF, 1),
+            tiles,
+            rows[[crops.index(place.crop) for place in places]],
+            covers_others,
+        )
+
+    def paste(self, out: Array, at: Array, ids: Array) -> None:
+        ids = ids.take(self.numbers, axis=1)
+        panel, place = (ids >= 0).nonzero()
+        tiles = self.tiles.take(self.rows[place, ids[panel, place]], axis=0)
+        height, width = tiles.shape[1], tiles.itemsize
+        # A tile-shaped window at every byte. NumPy copies whole lines twice as fast as pixels.
+        count = out.size - (height - 1) * HALF - width + 1
+        windows = np.ndarray((count, height), tiles.dtype, out, strides=(1, HALF))
+        starts = at.take(panel) * HALF**2 + self.starts.take(place)
+        if self.covers_others:
+            pixels = tiles.view(np.uint8)
+            np.minimum(pixels, windows[starts].view(np.uint8), out=pixels)
+        windows[starts] = tiles
 
 
 class _Plan(NamedTuple):
-    blank: Array
-    """A panel with no objects."""
-    places: list[_Place]
-    clashes: list[tuple[_Place, _Place, Array]]
+    backgrounds: Array
+    """Whole panels: one with no objects, and if the first slot is large, one for each sprite."""
+    background_rows: Array
+    """By the first slot's sprite id, which is -1 for none."""
+    layers: list[_Layer]
+    clashes: list[tuple[int, int, Array]]
     """Two places, and by their footprints whether both ink a block, or one inks the divider's."""
-
-
-def _placed_sprites(slot: Slot) -> tuple[_Tiles, Window]:
-    """A slot's sprites, and the part of the panel in which any of them has ink."""
-    corner, odd = np.divmod(np.subtract(centre(slot), sprites_for(slot.side, PANEL_SIZE).reach), 2)
-    inked = np.argwhere(_tiles(slot.side, tuple(odd)).footprints.any(axis=0)) + corner
-    start, stop = inked.min(axis=0).clip(0), (inked.max(axis=0) + 1).clip(max=HALF)
-    sprites = _cropped_tiles(slot.side, tuple(odd), tuple(start - corner), tuple(stop - corner))
-    rows, columns = map(slice, start.tolist(), stop.tolist())
-    return sprites, (rows, columns)
 
 
 def _clash_table(first: Array, second: Array) -> Array:
@@ -127,58 +203,84 @@ def _drawn_in_full(ids: Array, configuration: Configuration) -> Array:
     return full
 
 
+@lru_cache(maxsize=8)
+def _backgrounds(blank: bytes, place: _Place | None) -> tuple[Array, Array]:
+    whole = np.tile(np.frombuffer(blank, np.uint8).reshape(HALF, HALF), (SPRITE_COUNT + 1, 1, 1))
+    if place:
+        under = whole[:-1, *place.window]
+        np.minimum(under, place.crop.tiles().pixels, out=under)
+    return _distinct(whole)
+
+
+def _layers(places: list[_Place], depths: Array) -> list[_Layer]:
+    """`depths` is how many things lie on each pixel already."""
+    alike: dict[tuple[int, tuple[int, int]], list[_Place]] = {}
+    for place in places:
+        depth = int(depths[place.window].max())
+        depths[place.window] = depth + 1
+        alike.setdefault((depth, place.crop.shape), []).append(place)
+    return [_Layer.of(own, depth > 0) for (depth, _), own in sorted(alike.items())]
+
+
+def _clashes(places: list[_Place], divider: Array) -> list[tuple[int, int, Array]]:
+    footprints, clashes = [place.footprints() for place in places], []
+    for i, j in combinations_with_replacement(range(len(places)), 2):
+        table = _clash_table(footprints[i], divider if i == j else footprints[j])
+        if table.any():
+            table = np.broadcast_to(table, (len(table), len(table)))
+            # The added row and column stand for an empty slot.
+            clashes.append((places[i].number, places[j].number, np.pad(table, (0, 1))))
+    return clashes
+
+
 @lru_cache(maxsize=128)
 def _plan(configuration: Configuration, id_shape: tuple[int, ...]) -> _Plan:
     blank = _drawn_in_full(np.full((1, *id_shape), -1), configuration)
     divider = _inked_blocks(blank)
-    plan, taken = _Plan(_halved(blank)[0], [], []), divider[0].copy()
-    earlier: list[Array] = []
-    for i, component in enumerate(configuration.components):
-        for j, slot in enumerate(component.slots):
-            sprites, panel = _placed_sprites(slot)
-            place = _Place(i, j, sprites, panel, bool(taken[panel].any()))
-            taken[panel] = True
-            own = np.zeros((len(_WHITE_OR_BLACK), HALF, HALF), dtype=bool)
-            own[:, *panel] = sprites.footprints
-            tables = [_clash_table(own, other) for other in earlier]
-            tables.append(_clash_table(own, divider).repeat(len(own), axis=1))
-            earlier.append(own)
-            plan.places.append(place)
-            for other, table in zip(plan.places, tables, strict=True):
-                # The added row and column stand for an empty slot.
-                plan.clashes.extend([(place, other, np.pad(table, (0, 1)))] if table.any() else [])
-    return plan
+    places = [
+        _Place.of(i * id_shape[1] + j, slot)
+        for i, component in enumerate(configuration.components)
+        for j, slot in enumerate(component.slots)
+    ]
+    depths = divider[0].astype(int)
+    # Copying a whole panel is quicker than pasting most of one line by line.
+    large = places[0] if 2 * math.prod(places[0].crop.shape) > HALF**2 else None
+    if large:
+        depths[large.window] = 1
+    return _Plan(
+        *_backgrounds(_halved(blank).tobytes(), large),
+        _layers([place for place in places if place is not large], depths),
+        _clashes(places, divider),
+    )
 
 
 def _draw_halved(puzzles: Puzzles) -> Array:
     count = puzzles.spec.geometry.panels
-    out = np.empty((len(puzzles) * count, HALF, HALF), dtype=np.uint8)
-    ids = sprite_ids(puzzles.cells).reshape(-1, *puzzles.cells.shape[2:4])
+    out = np.empty((len(puzzles), count, HALF, HALF), dtype=np.uint8)
+    ids = sprite_ids(puzzles.cells).clip(-1)
     step = panels.BLOCK_BYTES // (count * HALF**2)
     for configuration, rows in puzzles.by_configuration():
         for start in range(0, len(rows), step):
-            at = (rows[start : start + step, None] * count + np.arange(count)).reshape(-1)
-            _paste(out, at, ids[at], configuration)
-    return out.reshape(-1, count, HALF, HALF)
+            block = rows[start : start + step]
+            _paste(out, block, ids.take(block, axis=0), configuration)
+    return out
 
 
-def _paste(out: Array, at: Array, ids: Array, configuration: Configuration) -> None:
-    """Draw into `out[at]`, from sprite ids by panel, component and slot."""
-    plan = _plan(configuration, ids.shape[1:])
-    out[at] = plan.blank
-    for place in plan.places:
-        here = ids[:, place.component, place.slot]
-        filled = (here >= 0).nonzero()[0]
-        tiles, where = place.sprites.pixels.take(here.take(filled), axis=0), at.take(filled)
-        window = _as_lines(out[:, *place.panel])
-        if place.covers_others:
-            np.minimum(tiles, window[where].view(np.uint8), out=tiles)
-        window[where] = _as_lines(tiles)
+def _paste(out: Array, rows: Array, ids: Array, configuration: Configuration) -> None:
+    """Draw into `out[rows]`, from sprite ids by puzzle, panel, component and slot."""
+    plan, count = _plan(configuration, ids.shape[2:]), out.shape[1]
+    for row, own in zip(rows.tolist(), plan.background_rows.take(ids[:, :, 0, 0]), strict=True):
+        # Any mode but the default writes straight into `out`.
+        plan.backgrounds.take(own, axis=0, out=out[row], mode="clip")
+    at = (rows[:, None] * count + np.arange(count)).reshape(-1)
+    by_place = ids.reshape(len(at), -1)
+    for layer in plan.layers:
+        layer.paste(out, at, by_place)
     if not plan.clashes:
         return
-    footprints = np.where(ids >= 0, _FOOTPRINT_OF.take(ids, mode="clip"), -1)
-    clashing = np.zeros(len(at), dtype=bool)
-    for a, b, table in plan.clashes:
-        clashing |= table[footprints[:, a.component, a.slot], footprints[:, b.component, b.slot]]
+    footprints, clashing = _FOOTPRINT_OR_NONE.take(by_place), np.zeros(len(at), dtype=bool)
+    for first, second, table in plan.clashes:
+        clashing |= table[footprints[:, first], footprints[:, second]]
     if clashing.any():
-        out[at[clashing]] = _halved(_drawn_in_full(ids[clashing], configuration))
+        full = _drawn_in_full(by_place[clashing].reshape(-1, *ids.shape[2:]), configuration)
+        out.reshape(-1, HALF, HALF)[at[clashing]] = _halved(full)
