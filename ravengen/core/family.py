@@ -17,6 +17,7 @@ from ravengen.core.spec import Column, Geometry, PlainConfiguration
 from ravengen.errors import RavenError
 
 if TYPE_CHECKING:
+    from ravengen.core.constraints import Constraints
     from ravengen.core.puzzles import Puzzles
     from ravengen.core.recipe import Recipe
 
@@ -139,9 +140,9 @@ class Family(ABC):
         """Fill its own arrays of `puzzles`, and say for which ones a sound puzzle was found."""
         raise NotImplementedError
 
-    def may_repeat(self, configuration: Any) -> bool:
+    def may_repeat(self, configuration: Any, constraints: "Constraints") -> bool:
         """Whether its contexts may be so few that splits must be kept apart by redrawing."""
-        return configuration not in self.configurations
+        return bool(constraints) or configuration not in self.configurations
 
     def check(self, name: str, values: Array) -> None:  # noqa: B027 (bounds suffice for most)
         """Refuse an array from a file on other grounds than its column's bounds."""

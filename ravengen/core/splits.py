@@ -30,8 +30,8 @@ def with_separate_splits(recipe: Recipe, workers: Workers) -> Recipe:
         return recipe
     redraws: list[tuple[int, int, int]] = []
     for configuration in recipe.configurations:
-        narrow = recipe.generator_version > 1 and recipe.family.may_repeat(configuration)
-        if not (recipe.constraints or narrow):
+        is_checked = recipe.generator_version > 1 or recipe.constraints
+        if not (is_checked and recipe.family.may_repeat(configuration, recipe.constraints)):
             continue
         # Every twin counts, shown or not, so that no redraw depends on which one is the answer.
         whole = replace(recipe, twins=recipe.has_twins)

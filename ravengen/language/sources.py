@@ -141,7 +141,7 @@ class GeneratedSource:
 
     def _is_narrow(self, config: int) -> bool:
         configuration = self.recipe.spec.configurations[config]
-        return bool(self.recipe.constraints) or self.recipe.family.may_repeat(configuration)
+        return self.recipe.family.may_repeat(configuration, self.recipe.constraints)
 
     def _is_ample(self, config: int) -> bool:
         features = self.recipe.family.features(self.recipe.spec.configurations[config])

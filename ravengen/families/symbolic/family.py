@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from ravengen.core.arrays import Array
+from ravengen.core.constraints import Constraints
 from ravengen.core.domains import Domain, Span
 from ravengen.core.family import ALL_PANELS, PROMPT_ONLY, Family, Request
 from ravengen.core.features import Feature
@@ -33,7 +34,7 @@ MIN_COLUMNS, MAX_COLUMNS = 3, 50
 MAX_LEVELS = 100_000
 MAX_CONFOUNDERS = 300
 # With fewer levels, the same context can come up in two splits.
-_AMPLE_LEVELS = 100
+_AMPLE_LEVELS, _AMPLE_UNDER_ANY_RULE = 100, 1000
 
 RULED_ATTRIBUTES = ("type", "size", "color")
 _RULES = WideConstant, WideProgression, WideArithmetic, WideDistribute
@@ -147,8 +148,10 @@ class Symbolic(Family):
     def notation(self) -> SymbolicNotation:
         return SymbolicNotation(self.columns, self.levels, self.confounders, self.smoothing)
 
-    def may_repeat(self, configuration: object) -> bool:
-        return self.levels < _AMPLE_LEVELS
+    def may_repeat(self, configuration: object, constraints: Constraints) -> bool:
+        if constraints.ranges or constraints.holdout:
+            return True
+        return self.levels < (_AMPLE_UNDER_ANY_RULE if constraints else _AMPLE_LEVELS)
 
     def sample(self, request: Request, puzzles: Puzzles) -> Array:
         ruled = len(RULED_ATTRIBUTES)
