@@ -11,7 +11,7 @@ from benchmarks.run_folder import load_model
 from ravengen.version import FORMAT_VERSION
 
 RELEASED = Path(__file__).with_name("released")
-FORMAT_1 = RELEASED / "format-1"
+FORMAT_1, FORMAT_2 = RELEASED / "format-1", RELEASED / "format-2"
 
 
 def test_the_current_format_has_samples():
@@ -59,6 +59,26 @@ def test_format_1_xml_is_written_again_to_the_byte():
 
 
 def test_a_format_2_symbolic_dataset_opens_whole():
-    dataset = ravengen.open_dataset(RELEASED / "format-2" / "symbolic.h5")
+    dataset = ravengen.open_dataset(FORMAT_2 / "symbolic.h5")
     assert dataset.measure_fingerprint() == "a84841324556f060c70603b64b2a2534"
     assert ravengen.verify(dataset, workers=1) is None
+
+
+@pytest.mark.parametrize(
+    ("run", "name", "released"),
+    [
+        ("run-model", "model", [-31.123, -27.583, -31.201, -27.587, -31.203, -31.202, -31.205]),
+        ("run-symbolic", "model", [0, -27.631, 0, -27.631, -27.631, -27.631, -55.262]),
+        ("run-resnet", "resnet", [-0.3115, 0.1043, 0.3148, -0.2960, 0.3265, -0.2582, -0.1110]),
+        ("run-slotnet", "slotnet", [-4.0154, -1.4431, -4.0142, -1.4431, -4.0142, -1.8134, -1.8134]),
+    ],
+)
+def test_format_2_checkpoints_and_results_open_whole(run, name, released):
+    model, card = load_model(FORMAT_2 / run, name, "cpu")
+    (result,) = read_results(FORMAT_2 / run / "result.json")
+    if card.trained_on.family == "symbolic":
+        question = ravengen.open_dataset(FORMAT_2 / "symbolic.h5")[0].without_labels()
+    else:
+        question = ravengen.open_dataset(FORMAT_2 / "mesh.h5").images(0)
+    assert model.predict(question)[0, :7].tolist() == pytest.approx(released, abs=1e-3)
+    assert (result.settings, result.trained_on) == (card.settings, card.trained_on)
