@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from io import BytesIO
 from itertools import combinations
 from pathlib import Path
@@ -49,9 +49,9 @@ def open_data(data: DataLike) -> Dataset:
     return Generated(data, as_is=True) if isinstance(data, Recipe) else open_or_generate(data)
 
 
-def drawable_recipe(**arguments: Any) -> Recipe:
-    """`Recipe.of`, which also refuses at once the limits that would fail only while drawing."""
-    recipe = Recipe.of(**arguments)
+@lru_cache(maxsize=256)
+def drawable(recipe: Recipe) -> Recipe:
+    """The `recipe`, unless it has limits that would fail only while drawing."""
     Generated(replace(recipe, num_samples=10), as_is=True)[:]
     return recipe
 

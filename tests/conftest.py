@@ -14,6 +14,7 @@ from hypothesis import settings
 import benchmarks.cli
 import ravengen
 import ravengen.cli
+from baselines.checkpoints import Checkpoints
 from ravengen.core.puzzles import Puzzles
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -46,6 +47,25 @@ def cli():
 @pytest.fixture(scope="session")
 def bench():
     return _runner(benchmarks.cli.main)
+
+
+@pytest.fixture
+def run_straight_and_resumed(bench, monkeypatch):
+    """Trains into the folder `straight`, and with a stop after the first epoch into `resumed`."""
+    save = Checkpoints.save
+
+    def stop_after_saving(*arguments, **facts):
+        save(*arguments, **facts)
+        raise KeyboardInterrupt
+
+    def run(line):
+        bench(line, "--out", "straight")
+        with monkeypatch.context() as patch:
+            patch.setattr(Checkpoints, "save", stop_after_saving)
+            bench(line, "--out", "resumed", code=130)
+        assert "resumed after epoch 1" in bench(line, "--out", "resumed").stderr
+
+    return run
 
 
 @pytest.fixture(scope="session")

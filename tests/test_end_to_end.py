@@ -80,19 +80,8 @@ def test_scl_learns_from_answers_alone(bench):
     assert result["budget"].startswith("3 epochs of 1,200 puzzles")
 
 
-def test_resuming_gives_the_same_weights_as_not_stopping(bench, stored, monkeypatch):
-    line = f"run resnet {TINY} --data {stored['bare']} --out"
-    bench(line, "straight")
-    save = Checkpoints.save
-
-    def stop_after_saving(*arguments, **facts):
-        save(*arguments, **facts)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", stop_after_saving)
-        bench(line, "resumed", code=130)
-    assert "resumed after epoch 1" in bench(line, "resumed").stderr
+def test_resuming_gives_the_same_weights_as_not_stopping(run_straight_and_resumed, stored):
+    run_straight_and_resumed(f"run resnet {TINY} --data {stored['bare']}")
     assert weights("resumed") == weights("straight")
 
 

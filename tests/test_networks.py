@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import ravengen
-from baselines.checkpoints import Checkpoints, read_stage
+from baselines.checkpoints import read_stage
 from baselines.end_to_end.inputs import as_tensor
 from baselines.end_to_end.objective import Objective
 from baselines.interface import Split
@@ -102,18 +102,8 @@ def test_networks_that_differ_in_an_argument_never_share_weights(bench):
     assert sorted(weights(folder).shape[1] for folder in Path("runs").glob("[nB]*")) == [2, 3, 3]
 
 
-def test_a_network_with_dropout_resumes_to_the_same_weights(bench, monkeypatch):
-    line, save = "run net.py:Net --data d.h5 --set epochs=3 --out", Checkpoints.save
-    bench(line, "straight")
-
-    def stop_after_saving(*arguments, **facts):
-        save(*arguments, **facts)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", stop_after_saving)
-        bench(line, "resumed", code=130)
-    assert "resumed after epoch 1" in bench(line, "resumed").stderr
+def test_a_network_with_dropout_resumes_to_the_same_weights(run_straight_and_resumed):
+    run_straight_and_resumed("run net.py:Net --data d.h5 --set epochs=3")
     assert np.array_equal(weights("resumed"), weights("straight"))
 
 

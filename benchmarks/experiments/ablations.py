@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.data import drawable_recipe
+from benchmarks.data import drawable
 from benchmarks.job import Job, command_line
 from ravengen.core.constraints import REGIMES
 from ravengen.core.recipe import Recipe
@@ -138,7 +138,7 @@ def ablation_tasks(
             for variant in variants:
                 arguments = {"variant": variant, "num_samples": NUM_SAMPLES, **condition.data}
                 try:
-                    data = drawable_recipe(**arguments)
+                    data = drawable(Recipe.of(**arguments))
                 except RavenError as error:
                     log(f"Skipping {condition.name} on {variant}: {error}")
                     continue

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from benchmarks.data import QUICK_SAMPLES, DataLike, drawable_recipe, open_data, restricted
+from benchmarks.data import QUICK_SAMPLES, DataLike, drawable, open_data, restricted
 from benchmarks.harness import CannotFineTuneError, Harness, NotFirstProcessError
 from benchmarks.job import SUITE, Job, command_line
 from benchmarks.results import Result
@@ -80,9 +80,8 @@ def _data(entry: DataEntry, variant: str | None, job: Job, num_samples: int | No
         raise RavenError(f"{entry} does not describe a dataset: {error}") from None
     if job.configs:
         restricted(open_data(recipe), job.configs)
-        arguments["configs"] = job.configs
     # This refuses a holdout that changes nothing in these configurations, or leaves too little.
-    drawable_recipe(**arguments)
+    drawable(Recipe.of(**{**arguments, "configs": job.configs}) if job.configs else recipe)
     return recipe
 
 

@@ -47,6 +47,8 @@ class Dataset(ABC):
     """Whether reading fails where an answer contradicts the attributes in another file."""
     cautions: tuple[str, ...] = ()
     """Notes on what opening it skipped or had to assume."""
+    _recorded_fingerprint: str | None = None
+    """Of a folder, whose files may have changed since."""
 
     def __init__(self, path: Path | None, provenance: Provenance, count: int) -> None:
         self.path, self.provenance, self._count = path, provenance, count
@@ -148,6 +150,10 @@ class Dataset(ABC):
     @property
     def unread(self) -> set[str]:
         """What its files hold beyond `Puzzles` and pixels, as far as they have been read."""
+        return self._unread
+
+    @cached_property
+    def _unread(self) -> set[str]:
         return set()
 
     def load(self, rows: Rows = ALL, workers: Workers | None = None) -> Puzzles:
@@ -255,7 +261,7 @@ class Dataset(ABC):
     @property
     def recorded_fingerprint(self) -> str | None:
         """The fingerprint that it had when it was written."""
-        return self.provenance.fingerprint
+        return self.provenance.fingerprint or self._recorded_fingerprint
 
     def measure_fingerprint(self, workers: Workers | None = None) -> str:
         """The fingerprint, measured afresh by these `workers`; by default, one per core."""

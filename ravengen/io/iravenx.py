@@ -159,10 +159,6 @@ class IravenxDataset(Dataset):
         provenance = Provenance(spec=self._puzzles.spec, notes=self.cautions)
         super().__init__(path, provenance, len(puzzles))
 
-    @property
-    def unread(self) -> set[str]:
-        return self._unread
-
     def _read(self, rows: Array) -> Puzzles:
         return self._puzzles[rows]
 

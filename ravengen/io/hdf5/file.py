@@ -299,10 +299,6 @@ class Hdf5Dataset(Dataset):
         self._file.close()
 
     @property
-    def unread(self) -> set[str]:
-        return self._unread
-
-    @property
     def labels_fingerprint(self) -> str | None:
         """What was recorded as the fingerprint of everything but the pixels."""
         return self._labels_fingerprint or self.recorded_fingerprint

@@ -103,14 +103,6 @@ class NpzDataset(Dataset):
     def close(self) -> None:
         self._tree.close()
 
-    @property
-    def unread(self) -> set[str]:
-        return self._unread
-
-    @property
-    def recorded_fingerprint(self) -> str | None:
-        return self._recorded_fingerprint
-
     @contextmanager
     def _file(self, row: int, kind: str) -> Iterator[bytes]:
         name = self._entries[row].file(kind)

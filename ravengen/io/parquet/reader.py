@@ -100,7 +100,7 @@ class ParquetDataset(Dataset):
     def __init__(self, path: Path, tree: Tree, names: list[str]) -> None:
         require("pyarrow.parquet", "parquet")
         provenance, prefix = self._recorded(tree, names)
-        self._spec, self._unread = provenance.spec, set[str]()
+        self._spec = provenance.spec
         files = [name for name in names if name.endswith(".parquet")]
         files = [name for name in files if not _is_another_table(tree.path / name)] or files
         with reading(path):
@@ -146,14 +146,6 @@ class ParquetDataset(Dataset):
     def close(self) -> None:
         for file in self._files:
             file.close()
-
-    @property
-    def unread(self) -> set[str]:
-        return self._unread
-
-    @property
-    def recorded_fingerprint(self) -> str | None:
-        return self._recorded_fingerprint
 
     @contextmanager
     def _line(self, row: int) -> Iterator[tuple[ParquetFile, int]]:

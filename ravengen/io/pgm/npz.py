@@ -58,7 +58,7 @@ class PgmNpzDataset(Dataset):
     stores_images = True
 
     def __init__(self, path: Path, tree: Tree, names: list[str]) -> None:
-        self._tree, self._unread = tree, set[str]()
+        self._tree = tree
         with reading(path):
             regime, files = _originals(names)
         self._numbers = np.array(sorted(files, key=lambda number: (split_of(number), number)))
@@ -83,10 +83,6 @@ class PgmNpzDataset(Dataset):
 
     def close(self) -> None:
         self._tree.close()
-
-    @property
-    def unread(self) -> set[str]:
-        return self._unread
 
     def _read(self, rows: Array) -> Puzzles:
         puzzles = Puzzles.blank(self.spec, len(rows))
