@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from baselines.registry import MODELS, full_settings
 from baselines.user.arguments import spelled
 from benchmarks.results import Result, Source
 
@@ -63,9 +64,11 @@ def _code_differences(result: Result, others: Sequence[Result]) -> list[str]:
 
 def _setting_differences(result: Result, others: Sequence[Result]) -> list[str]:
     peers = [o for o in others if (o.model, o.quick) == (result.model, result.quick)]
+    built = result.factory or result.model
+    defaults = full_settings(built, {}, result.quick) if built in MODELS else {}
     found = []
     for name, value in result.settings.items():
-        if f", {name}=" in f", {result.condition}":
+        if f", {name}=" in f", {result.condition}" or (name, value) in defaults.items():
             continue
         # A setting that another version of the code lacks is told apart by the code.
         rivals = [o for o in peers if name in o.settings or o.code == result.code]
