@@ -22,10 +22,20 @@ def _array(tensor: torch.Tensor) -> Array:
 
 
 def arrays_of(module: nn.Module) -> dict[str, Array]:
-    return {name: _array(value) for name, value in module.state_dict().items()}
+    state = module.state_dict()
+    if others := [name for name, value in state.items() if not isinstance(value, torch.Tensor)]:
+        raise RavenError(
+            f"checkpoints hold only tensors, and the network's {others[0]} is not one. "
+            "Keep it in a buffer, or let get_extra_state return a tensor"
+        )
+    return {name: _array(value) for name, value in state.items()}
 
 
 def load_arrays(module: nn.Module, arrays: Mapping[str, Array]) -> None:
+    for buffer in module.buffers():
+        # One that was made by expand() cannot be written to.
+        if buffer.layout == torch.strided and 0 in buffer.stride():
+            buffer.data = buffer.clone()
     try:
         module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     except RuntimeError as error:

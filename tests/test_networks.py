@@ -107,6 +107,16 @@ def test_a_network_with_dropout_resumes_to_the_same_weights(run_straight_and_res
     assert np.array_equal(weights("resumed"), weights("straight"))
 
 
+def test_an_expanded_buffer_is_saved_and_other_state_is_refused(bench):
+    more = """def to(self, device):
+        self.register_buffer("offset", torch.arange(8.0).expand(2, 8))
+        return super().to(device)"""
+    net("self.layers(x) + self.offset[1]", more)
+    assert results(bench(RUN, "--json"))[0]["parameters"]
+    net(more="def get_extra_state(self): return {}")
+    assert "_extra_state is not one" in bench(RUN, code=2).stderr
+
+
 def test_a_loss_method_gets_the_labels_that_it_names(bench):
     more = """def loss(self, output, target, meta_target):
         assert (target.dtype, meta_target.shape) == (torch.long, (len(target), 9))
