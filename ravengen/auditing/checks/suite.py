@@ -10,6 +10,7 @@ from ravengen.auditing.checks.soundness import usually
 from ravengen.auditing.results import TITLES, Example, Fault
 from ravengen.auditing.scan import Scan
 from ravengen.core.arrays import Array, groups
+from ravengen.core.constraints import Constraints
 from ravengen.core.spec import SPLITS
 from ravengen.io.dataset import Dataset
 from ravengen.io.npz.reader import INFERRED_ANSWERS
@@ -42,10 +43,8 @@ def _habitual_copies(scan: Scan) -> Array:
 
 def _varied_rows(dataset: Dataset, scan: Scan) -> Array:
     """The rows of configurations with so many possible puzzles that chance repeats none."""
-    is_limited = bool(dataset.recipe and dataset.recipe.constraints)
-    is_narrow = np.array(
-        [is_limited or dataset.family.may_repeat(c) for c in dataset.configurations]
-    )
+    limits = dataset.recipe.constraints if dataset.recipe else Constraints()
+    is_narrow = np.array([dataset.family.may_repeat(c, limits) for c in dataset.configurations])
     return np.flatnonzero(~is_narrow[scan.config])
 
 
