@@ -12,7 +12,7 @@ from ravengen.core.puzzles import Puzzles
 from ravengen.core.spec import PANEL_SIZE
 from ravengen.families.raven.grammar import Configuration, Slot
 from ravengen.rendering.geometry import centre
-from ravengen.rendering.sprites import sprite_ids, sprites_for
+from ravengen.rendering.sprites import as_lines, sprite_ids, sprites_for
 
 # Pasting this many bytes of panels at a time keeps them in the cache.
 BLOCK_BYTES = 2**21
@@ -70,11 +70,13 @@ def paste(out: Array, at: Array, ids: Array, configuration: Configuration, lines
             filled = (here >= 0).nonzero()[0]
             if not filled.size:
                 continue
-            tiles, where = sprites.tiles(here[filled], place.tile), (block[filled], *place.panel)
+            tiles, where = sprites.tiles(here[filled], place.tile), block[filled]
+            window = as_lines(out[:, *place.panel])
             if place.covers_others:
                 # White is see-through; every other pixel replaces what lies under it.
-                np.minimum(tiles, out[where] | -(tiles != 255).view(np.uint8), out=tiles)
-            out[where] = tiles
+                under = window[where].view(np.uint8)
+                np.minimum(tiles, under | -(tiles != 255).view(np.uint8), out=tiles)
+            window[where] = as_lines(tiles)
         for line in divider:
             if configuration.divider == "vertical":
                 out[block, :, line] = 0

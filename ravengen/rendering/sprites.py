@@ -24,6 +24,11 @@ def sprite_ids(objects: Array) -> Array:
     return ids
 
 
+def as_lines(images: Array) -> Array:
+    """A view with each line of pixels as one item, which NumPy gathers faster than bytes."""
+    return images.view(f"V{images.shape[-1]}")
+
+
 def centred(image: Array, reach: int) -> Array:
     """Pad with 0 or crop the last two axes to `reach` pixels around their centre."""
     half = image.shape[-1] // 2
@@ -53,7 +58,7 @@ class Sprites:
             for sprite in set(ids[~painted].tolist()):
                 self._tiles[sprite] = self._paint(sprite)
                 self._painted[sprite] = True
-        return self._tiles[ids, *window]
+        return as_lines(self._tiles[:, *window])[ids].view(np.uint8)
 
     def _paint(self, sprite: int) -> Array:
         shape, size_level, color, angle = map(int, np.unravel_index(sprite, _LEVELS))
