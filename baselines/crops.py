@@ -69,7 +69,7 @@ class Cutter:
     def __init__(self, known: Container[CropKey] = ()) -> None:
         self.numbers: dict[CropKey, int] = {}
         self.collected: list[CropKey] = []
-        self.known = known
+        self._known = known
         self._pixels: list[Tensor] = []
 
     def cut(self, panels: Array, slot: Slot) -> Array:
@@ -84,7 +84,7 @@ class Cutter:
         distinct, places, inverse = np.unique(hashes, return_index=True, return_inverse=True)
         numbers, new = [], []
         for digest, place in zip(distinct.tolist(), places.tolist(), strict=True):
-            if (key := (side, digest)) not in self.numbers and key not in self.known:
+            if (key := (side, digest)) not in self.numbers and key not in self._known:
                 self.collected.append(key)
                 new.append(place)
             numbers.append(self.numbers.setdefault(key, len(self.numbers)))

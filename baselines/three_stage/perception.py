@@ -36,16 +36,15 @@ class Perception:
 
     def _cutter(self) -> Cutter:
         if len(self._known) > _MOST_KNOWN_CROPS:
-            self._known = {}
+            self._known.clear()
         return Cutter(self._known)
 
     def _features(self, cutter: Cutter) -> Tensor:
         """Those of every crop that the `cutter` has numbered."""
-        known = cutter.known
         if cutter.collected:
             fresh = self.cnn.features(cutter.crops()).cpu().numpy()
-            known.update(zip(cutter.collected, fresh, strict=True))
-        features = torch.from_numpy(np.array([known[key] for key in cutter.numbers]))
+            self._known.update(zip(cutter.collected, fresh, strict=True))
+        features = torch.from_numpy(np.array([self._known[key] for key in cutter.numbers]))
         return features.to(self.cnn.dense.weight.device)
 
     def _votes(self, panels: Array) -> Array:
