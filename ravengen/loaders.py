@@ -46,7 +46,8 @@ else:
 _MAX_SKIPPED = 10_000_000
 # Small blocks give the first puzzles soon, and large ones are drawn at less cost each.
 _FIRST_BLOCK, _LARGEST_BLOCK = 3584, 28_672
-_STREAM_BATCH = 128
+# Few enough that their pixels are still in the cache when they are collated.
+_STREAM_BATCH = 64
 # More than one machine runs, and a prime, so that evenly spaced ranks do not share a counter.
 _RANKS_PER_MACHINE = 127
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")

@@ -149,8 +149,8 @@ def speed(
 ) -> None:
     """Time commands and API calls beside raven-gen and np.load, in one run.
 
-    GROUPS are any of main, variants, families, formats, tools, loaders, tasks, harness and model,
-    or all; by default, main. The comparison with raven-gen needs: pip install raven-gen
+    GROUPS are any of main, variants, families, formats, tools, loaders, loaders80, tasks, harness
+    and model, or all; by default, main. The comparison with raven-gen needs: pip install raven-gen
     """
     import msgspec
 
