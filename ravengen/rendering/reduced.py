@@ -20,7 +20,7 @@ from ravengen.rendering import panels
 from ravengen.rendering.geometry import centre
 from ravengen.rendering.panels import Window
 from ravengen.rendering.resizing import resize
-from ravengen.rendering.sprites import SPRITE_COUNT, sprite_ids, sprites_for
+from ravengen.rendering.sprites import SPRITE_COUNT, as_lines, sprite_ids, sprites_for
 
 HALF = PANEL_SIZE // 2
 _WHOLE = slice(None), slice(None)
@@ -140,7 +140,7 @@ def _distinct(images: Array) -> tuple[Array, Array]:
 def _table(crops: tuple[_Crop, ...]) -> tuple[Array, Array]:
     """Tiles with each line of pixels as one item, and their rows by crop and sprite id."""
     tiles, rows = _distinct(np.concatenate([crop.tiles().pixels for crop in crops]))
-    return tiles.view(f"V{tiles.shape[2]}")[..., 0], rows.reshape(len(crops), -1)
+    return as_lines(tiles)[..., 0], rows.reshape(len(crops), -1)
 
 
 class _Layer(NamedTuple):
